@@ -1,0 +1,1 @@
+"""The built-in recipes. This folder is installed as ``mstk.recipes``."""

@@ -1,0 +1,62 @@
+# The deep ensemble for cortical lesions of Molchanova et al. 2024 (arXiv:2407.05761).
+# It was made for one skull-stripped MP2RAGE channel, and its full length needs a GPU.
+members: 10
+
+network:
+  spatial_dims: 3
+  widths: [32, 64, 128, 256]
+  strides: [2, 2, 2]
+  norm: batch
+  residual_units: 0
+  dropout: 0.0
+
+patches:
+  size: 96
+  block: 128
+  lesion_share: 0.8
+  per_scan: 32
+  batch_size: 8
+
+augmentation:
+  basic_share: 0.4
+  affine_share: 0.1
+  intensity_probability: 0.3
+  intensity_shift: 0.1
+  intensity_scale: 0.1
+  flip_probability: 0.5
+  turn_probability: 0.5
+  rotation_degrees: 9
+  zoom: 0.1
+
+loss:
+  focal_weight: 2.0e+5  # keeps the coupled weight decay from swamping the gradient
+  focal_gamma: 2.0
+  dice_weight: 0.0
+
+optimiser:
+  learning_rate: 1.0e-2
+  weight_decay: 0.01
+  output_bias: 0.0
+
+schedule:
+  epochs: 400
+  warmup_steps: 400
+  plateau_epochs: 10
+  plateau_factor: 0.5
+  min_learning_rate: 1.0e-7
+  stop_epochs: 100
+  min_gain: 1.0e-10
+
+validation:
+  ndsc_r: 2.0e-5
+
+inference:
+  window: 96
+  largest_window: 192  # null, or `predict --window 96`, gives the paper's fixed windows
+  samples: 1
+
+mask:
+  threshold: 0.55
+  min_size: 3
+  size_unit: voxels
+  connectivity: 18

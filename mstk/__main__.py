@@ -1,0 +1,3 @@
+from mstk.cli.main import main
+
+main()

@@ -1,0 +1,33 @@
+"""Keeps freed memory for reuse while networks run."""
+
+import ctypes
+import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+# Parameter numbers of mallopt(3).
+_TRIM_THRESHOLD, _MMAP_THRESHOLD, _MMAP_MAX, _ARENA_MAX = -1, -3, -4, -8
+
+
+@contextmanager
+def reuse_freed_memory() -> Iterator[None]:
+    """Stop glibc from handing large blocks back to the system until the block ends.
+
+    Every layer allocates tens of megabytes, and faulting fresh pages in costs about as much as
+    the convolution that fills them. Other C libraries are left alone.
+    """
+    if platform.libc_ver()[0] != "glibc":
+        yield
+        return
+    libc = ctypes.CDLL(None)
+    libc.mallopt(_ARENA_MAX, 1)  # A thread's own arena cannot hold blocks above 64 MB.
+    libc.mallopt(_MMAP_MAX, 0)
+    libc.mallopt(_TRIM_THRESHOLD, 2**31 - 1)
+    try:
+        yield
+    finally:
+        # mallopt ends glibc's self-tuning, so set the values at which that tuning tops out.
+        libc.mallopt(_MMAP_MAX, 65536)
+        libc.mallopt(_MMAP_THRESHOLD, 32 << 20)
+        libc.mallopt(_TRIM_THRESHOLD, 64 << 20)
+        libc.malloc_trim(0)

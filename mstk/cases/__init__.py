@@ -1,0 +1,1 @@
+"""Case tables, and the images that their rows name."""

@@ -1,0 +1,57 @@
+"""Decides which columns of a case table a network may look at."""
+
+import re
+from collections.abc import Sequence
+
+from mstk.cases.table import CLASS_PREFIX, MASK_COLUMNS, RESULT_COLUMNS, TEXT_COLUMNS, CaseTable
+from mstk.errors import InputError, some_of
+from mstk.images.labels import looks_like_mask
+from mstk.images.nifti import open_nifti
+
+_MASK_NAME = re.compile(
+    r"(?<![a-z])(masks?|seg|segs|segmentations?|labels?|lesions?|truth|gt|annotations?|raters?"
+    r"|consensus|prob|probability|pred|prediction)(?![a-z])"
+)
+
+
+def channel_names(given: str | Sequence[str]) -> tuple[str, ...]:
+    """Clean a list such as ``"FLAIR, t1"``."""
+    parts = given.split(",") if isinstance(given, str) else given
+    names = tuple(name.strip().lower() for name in parts if name.strip())
+    if not names or len(set(names)) < len(names):
+        raise InputError("--channels must name each channel once, as in flair,t1.")
+    for name in names:
+        if name in TEXT_COLUMNS + MASK_COLUMNS + RESULT_COLUMNS or name.startswith(CLASS_PREFIX):
+            raise InputError(
+                f"'{name}' cannot be a channel: that column has a meaning of its own. "
+                "Name the columns that hold scans."
+            )
+    return names
+
+
+def require_channels(table: CaseTable, channels: Sequence[str]) -> None:
+    """Refuse a table that lacks one of the channels."""
+    if missing := [name for name in channels if name not in table.headings]:
+        raise InputError(
+            f"{table.source} has no column {some_of(repr(name) for name in missing)}. The "
+            f"channels are {some_of(channels)}, and its image columns are "
+            f"{some_of(table.other_image_columns) or 'none'}. Add or rename a column."
+        )
+
+
+def find_channels(table: CaseTable) -> tuple[str, ...]:
+    """The image columns that hold scans: those that look like a mask could leak the answer."""
+    return tuple(name for name in table.other_image_columns if not _is_mask(table, name))
+
+
+def _is_mask(table: CaseTable, column: str) -> bool:
+    if _MASK_NAME.search(column):
+        return True
+    for case in table.cases:
+        try:
+            image = open_nifti(case.path(column)).read()
+        except InputError:
+            continue  # Reported with the case's name when the cases are checked.
+        if image.any():
+            return looks_like_mask(image)
+    return False

@@ -1,0 +1,107 @@
+"""The images of one case, checked against one grid."""
+
+import logging
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mstk.cases.table import Case
+from mstk.errors import InputError
+from mstk.images.geometry import Grid
+from mstk.images.labels import LabelMap
+from mstk.images.nifti import NiftiFile, open_nifti
+
+logger = logging.getLogger(__name__)
+
+# Scaled integers can decode to slightly more than 1.
+_PROBABILITY_TOLERANCE = 1e-3
+
+
+@dataclass(frozen=True, eq=False)
+class CaseImages:
+    """Reads a case's images onto `grid`, which is that of the file `reference`."""
+
+    case: Case
+    grid: Grid
+    reference: Path
+
+    @classmethod
+    def on_grid_of(cls, case: Case, column: str) -> "CaseImages":
+        """Take the grid from the image in `column`."""
+        file = open_nifti(case.path(column))
+        return cls(case, file.grid, file.path)
+
+    def open(self, path: Path, *, volumes: int | None = 1) -> NiftiFile:
+        """Open a file that must lie on the grid and have that many volumes (None: any number)."""
+        file = open_nifti(path)
+        if fault := file.grid.mismatch(self.grid):
+            raise InputError(
+                f"{path} {fault} {self.reference}. Register or resample it to that image."
+            )
+        if volumes not in (None, file.volumes):
+            raise InputError(
+                f"{path} holds {file.volumes} volumes, and must hold {volumes}. "
+                "Give a file and a column per channel or mask."
+            )
+        return file
+
+    def check(self, columns: Iterable[str]) -> None:
+        """Find missing, truncated and mismatched files from their headers."""
+        for column in columns:
+            self.open(self.case.path(column)).check()
+
+    def read(self, path: Path, *, volumes: int | None = 1) -> NDArray:
+        """A file's values, stored like the grid."""
+        file = self.open(path, volumes=volumes)
+        return file.grid.store_like(self.grid, file.read())
+
+    def channels(self, columns: Sequence[str]) -> list[NDArray[np.float32]]:
+        """The scan's channels. NaN and infinite voxels are reported and become 0."""
+        channels = []
+        for column in columns:
+            path = self.case.path(column)
+            values = self.read(path).astype(np.float32, copy=False)
+            if not np.isfinite([values.min(), values.max()]).all():
+                broken = ~np.isfinite(values)
+                values[broken] = 0
+                logger.warning(
+                    "%s: %s has %d NaN or infinite voxels. They count as outside the scan.",
+                    *(self.case.id, path, np.count_nonzero(broken)),
+                )
+            if not values.any():
+                raise InputError(f"{path} is blank. Export the scan again.")
+            channels.append(values)
+        return channels
+
+    def labels(self, column: str) -> LabelMap:
+        """A mask of whole numbers."""
+        path = self.case.path(column)
+        return LabelMap.from_image(self.read(path), path)
+
+    def optional_mask(self, column: str) -> NDArray[np.bool_] | None:
+        """The non-zero voxels of a mask, or None if the case has none in this column."""
+        return self.labels(column).labels != 0 if self.case.has(column) else None
+
+    def probabilities(self, path: Path, *, volumes: int | None) -> NDArray[np.float32]:
+        """Probability maps, of shape (volumes, X, Y, Z)."""
+        values = self.read(path, volumes=volumes).astype(np.float32, copy=False)
+        low, high = values.min(), values.max()
+        if not (low >= -_PROBABILITY_TOLERANCE and high <= 1 + _PROBABILITY_TOLERANCE):
+            raise InputError(
+                f"{path} holds values from {low:g} to {high:g}. Save probabilities from 0 to 1, "
+                "without NaN."
+            )
+        if low < 0 or high > 1:
+            np.clip(values, 0, 1, out=values)
+        return np.moveaxis(values, 3, 0) if values.ndim == 4 else values[None]
+
+
+def scan_support(channels: Sequence[NDArray]) -> NDArray[np.bool_]:
+    """The scan's voxels: those that are not 0 in every channel."""
+    support = channels[0] != 0
+    for channel in channels[1:]:
+        support |= channel != 0
+    return support

@@ -1,0 +1,40 @@
+"""Members' probabilities from other software: one 4D image, or a file per member."""
+
+import glob
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mstk.cases.images import CaseImages
+from mstk.cases.table import Case
+from mstk.errors import InputError
+
+
+def member_files(case: Case) -> list[Path]:
+    """The file that the `members` column names, or those that its pattern matches."""
+    path = case.path("members")
+    if path.is_file() or not glob.has_magic(case.cells["members"]):
+        return [path]
+    # Only the cell is a pattern: the table's own folder may have brackets in its name.
+    pattern = path.relative_to(case.folder) if path.is_relative_to(case.folder) else path
+    matches = sorted(glob.glob(str(pattern), root_dir=case.folder))  # noqa: PTH207
+    if not matches:
+        raise InputError(f"no file matches {path}. Correct the pattern in the 'members' column.")
+    return [case.folder / match for match in matches]
+
+
+def open_members(images: CaseImages) -> list[Path]:
+    """Check the members' files from their headers, and return their paths."""
+    paths = member_files(images.case)
+    for path in paths:
+        images.open(path, volumes=None if len(paths) == 1 else 1).check()
+    return paths
+
+
+def read_members(images: CaseImages) -> NDArray[np.float32]:
+    """The members' probabilities, of shape (members, X, Y, Z)."""
+    paths = member_files(images.case)
+    if len(paths) == 1:
+        return images.probabilities(paths[0], volumes=None)
+    return np.concatenate([images.probabilities(path, volumes=1) for path in paths])

@@ -1,0 +1,92 @@
+"""CSV files as people save them, and as spreadsheets can safely open them."""
+
+import csv
+import io
+import math
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from mstk.errors import InputError
+from mstk.files import atomic, read_text
+
+Cell = str | int | float | np.generic | None
+Row = Mapping[str, Cell]
+
+_SEPARATORS = ",;\t|"
+_FORMULA = re.compile(r"'*[=+\-@\t\r]")
+_NUMBER = re.compile(r"[+-]?\d*[.,]?\d+(e[+-]?\d+)?", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """Column names as they were typed, and each row's cells by its line number."""
+
+    columns: tuple[str, ...]
+    rows: dict[int, tuple[str, ...]]
+
+
+def read_sheet(path: Path, *, key: str) -> Sheet:
+    """Read the table whose header has a `key` column, in any letter case.
+
+    The header also tells the separator. Rows above it, empty rows and empty columns are dropped.
+    """
+    text = read_text(path)
+    readings = [rows for sep in _SEPARATORS if (rows := _from_header(text, sep, key, path))]
+    if not readings:
+        raise InputError(
+            f"{path} has no '{key}' column. Give a CSV file in UTF-8 whose header names one."
+        )
+    (_, header), *body = min(readings, key=lambda rows: (rows[0][0], -len(rows[0][1])))
+    named = [index for index, name in enumerate(header) if name]
+    names = [header[index].lower() for index in named]
+    if repeated := [name for name in names if names.count(name) > 1]:
+        raise InputError(f"{path} has two columns named '{repeated[0]}'. Rename or remove one.")
+    table = {}
+    for line, cells in body:
+        if stray := [cell for index, cell in enumerate(cells) if cell and index not in named]:
+            raise InputError(
+                f"{path}, line {line}: '{stray[0]}' stands under no column name. Name the "
+                "column, or put quotes around a value that contains the separator."
+            )
+        if cells != header:  # Joined tables repeat their header.
+            cells += [""] * (len(header) - len(cells))
+            table[line] = tuple(_unguard(cells[index]) for index in named)
+    return Sheet(tuple(_unguard(header[index]) for index in named), table)
+
+
+def write_sheet(path: Path, columns: Sequence[str], rows: Iterable[Row]) -> None:
+    """Write a CSV file atomically. Missing values and NaN are empty cells."""
+    with atomic(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as stream:
+        writer = csv.writer(stream, lineterminator="\n")
+        writer.writerow(map(_format, columns))
+        writer.writerows([_format(row.get(column)) for column in columns] for row in rows)
+
+
+def _from_header(text: str, separator: str, key: str, path: Path) -> list[tuple[int, list[str]]]:
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+    rows: list[tuple[int, list[str]]] = []
+    try:
+        for raw in reader:
+            cells = [cell.strip() for cell in raw]
+            if any(cells) and (rows or key in map(str.lower, cells)):
+                rows.append((reader.line_num, cells))
+    except csv.Error as error:
+        raise InputError(f"{path}, line {reader.line_num}: {error}. Check its quotes.") from None
+    return rows
+
+
+def _format(cell: Cell) -> str:
+    if isinstance(cell, str):
+        # The apostrophe makes a spreadsheet show the text instead of running it.
+        return "'" + cell if _FORMULA.match(cell) and not _NUMBER.fullmatch(cell) else cell
+    if isinstance(cell, float | np.floating):
+        return "" if math.isnan(cell) else f"{cell + 0.0:.9g}"  # -0.0 + 0.0 is 0.0
+    return "" if cell is None else str(cell)
+
+
+def _unguard(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell

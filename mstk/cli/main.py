@@ -1,0 +1,233 @@
+"""The commands. Each imports its job when it runs, so that `--help` answers at once."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from mstk import __version__
+from mstk.cli.console import exit_if_failed, reporting, show_lines, show_summary
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+Cases = Annotated[Path, Argument(metavar="CASES", help="A case table or a results folder.")]
+ModelFolder = Annotated[Path, Argument(metavar="MODEL", help="A folder from train or import.")]
+Out = Annotated[Path, Option(metavar="DIR", help="The folder to write.")]
+Split = Annotated[str | None, Option(metavar="NAME", help="Use only the rows of this split.")]
+Device = Annotated[str, Option(metavar="NAME", help="auto, cpu, cuda, cuda:N or mps.")]
+Precision = Annotated[
+    str, Option(metavar="auto|float32", help="auto uses bfloat16 where the hardware has it.")
+]
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"mstk {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _mstk(
+    version: Annotated[
+        bool, Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Segment lesions with a U-Net ensemble, and learn which of them to distrust.
+
+    Exit status: 0 done, 1 some cases failed, 2 bad arguments or input.
+    """
+
+
+@app.command()
+def demo(out: Out, device: Device = "auto") -> None:
+    """Train, predict and evaluate on synthetic scans."""
+    from mstk import jobs
+
+    with reporting() as progress:
+        evaluation = jobs.demo(out, device=device, progress=progress)
+    show_summary(evaluation)
+    typer.echo(
+        f"These scans are synthetic. Each lesion's uncertainty is the 'ddu' column of "
+        f"{out / 'results' / 'lesions.csv'}: the higher, the more doubtful."
+    )
+
+
+@app.command()
+def train(
+    cases: Cases,
+    out: Out,
+    config: Annotated[
+        str, Option(metavar="NAME|FILE", help="lesions, cortical, cortical-mcdp or a YAML file.")
+    ] = "lesions",
+    changes: Annotated[
+        list[str] | None,
+        Option("--set", metavar="KEY=VALUE", help="Change a recipe key. May be repeated."),
+    ] = None,
+    channels: Annotated[
+        str | None, Option(metavar="A,B", help="The input columns. Default: all that hold scans.")
+    ] = None,
+    members: Annotated[int | None, Option(help="The size of the ensemble.")] = None,
+    minutes: Annotated[float | None, Option(help="The time for the whole command.")] = None,
+    steps: Annotated[int | None, Option(help="Steps per member, instead of --minutes.")] = None,
+    seed: Annotated[int | None, Option(help="Another seed gives other members.")] = None,
+    precision: Precision = "auto",
+    device: Device = "auto",
+    tensorboard: Annotated[bool, Option("--tensorboard", help="Also log for TensorBoard.")] = False,
+) -> None:
+    """Train an ensemble. The same command again resumes it."""
+    from mstk import jobs
+    from mstk.config.loading import parse_override
+
+    with reporting() as progress:
+        jobs.train(
+            cases,
+            out=out,
+            config=config,
+            overrides=dict(map(parse_override, changes or ())),
+            channels=channels,
+            members=members,
+            minutes=minutes,
+            steps=steps,
+            seed=seed,
+            precision=precision,
+            device=device,
+            tensorboard=tensorboard,
+            progress=progress,
+        )
+
+
+@app.command("import")
+def import_weights(
+    weights: Annotated[list[Path], Argument(metavar="WEIGHTS...", help="A file per member.")],
+    channels: Annotated[str, Option(metavar="A,B", help="The input channels, in order.")],
+    out: Out,
+    strides: Annotated[
+        str | None, Option(metavar="2,2,2", help="Default: 2 at every level.")
+    ] = None,
+    threshold: Annotated[float, Option(help="The probability at which a mask is cut.")] = 0.5,
+    dropout: Annotated[
+        float, Option(help="The dropout of training. Above 0, prediction uses MC dropout.")
+    ] = 0.0,
+    orientation: Annotated[
+        str | None, Option(metavar="RAS", help="The orientation of the training scans.")
+    ] = None,
+    spacing: Annotated[
+        str | None, Option(metavar="1,1,1", help="The spacing of the training scans, in mm.")
+    ] = None,
+) -> None:
+    """Make a model from MONAI UNet state dicts."""
+    from mstk import jobs
+
+    with reporting():
+        jobs.import_weights(
+            weights,
+            channels=channels,
+            out=out,
+            strides=strides,
+            threshold=threshold,
+            dropout=dropout,
+            orientation=orientation,
+            spacing_mm=spacing,
+        )
+        lines = jobs.info(out)
+    show_lines(lines)
+
+
+@app.command()
+def predict(
+    model: ModelFolder,
+    cases: Annotated[
+        Path, Argument(metavar="CASES|SCAN", help="A case table, a results folder or one scan.")
+    ],
+    out: Out,
+    split: Split = None,
+    window: Annotated[
+        int | None, Option(help="Use fixed windows of this side instead of fitted ones.")
+    ] = None,
+    precision: Precision = "auto",
+    samples: Annotated[int | None, Option(help="MC dropout passes per member.")] = None,
+    device: Device = "auto",
+) -> None:
+    """Segment scans, and measure every lesion's uncertainty."""
+    from mstk import jobs
+
+    with reporting() as progress:
+        result = jobs.predict(
+            model,
+            cases,
+            out=out,
+            split=split,
+            window=window,
+            precision=precision,
+            samples=samples,
+            device=device,
+            progress=progress,
+        )
+    exit_if_failed(result)
+
+
+@app.command()
+def uncertainty(
+    cases: Cases,
+    out: Out,
+    split: Split = None,
+    threshold: Annotated[float | None, Option(help="Default: the results' own, or 0.5.")] = None,
+    min_size: Annotated[
+        int | None, Option(metavar="VOXELS", help="Default: the results' own, or 3.")
+    ] = None,
+    connectivity: Annotated[
+        int | None, Option(metavar="6|18|26", help="Default: the results' own, or 18.")
+    ] = None,
+) -> None:
+    """Measure lesions anew, from results or any other ensemble."""
+    from mstk import jobs
+
+    with reporting() as progress:
+        result = jobs.uncertainty(
+            cases,
+            out=out,
+            split=split,
+            threshold=threshold,
+            min_size=min_size,
+            connectivity=connectivity,
+            progress=progress,
+        )
+    exit_if_failed(result)
+
+
+@app.command()
+def evaluate(
+    cases: Cases,
+    out: Out,
+    split: Split = None,
+    ndsc_r: Annotated[float, Option(help="The lesion share to which nDSC normalises.")] = 0.001,
+) -> None:
+    """Score predictions against the truth."""
+    from mstk import jobs
+
+    with reporting() as progress:
+        evaluation = jobs.evaluate(cases, out=out, split=split, ndsc_r=ndsc_r, progress=progress)
+    show_summary(evaluation)
+    exit_if_failed(evaluation)
+
+
+@app.command()
+def info(model: ModelFolder) -> None:
+    """Describe a model."""
+    from mstk import jobs
+
+    with reporting():
+        lines = jobs.info(model)
+    show_lines(lines)
+
+
+def main() -> None:
+    """Run the command line."""
+    app(prog_name="mstk")

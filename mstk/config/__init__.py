@@ -1,0 +1,1 @@
+"""Typed settings: recipes, and the JSON files of model and results folders."""

@@ -1,0 +1,93 @@
+"""Finds a recipe by name or path, and applies overrides to it."""
+
+from collections.abc import Mapping
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from mstk.config.recipe import Recipe
+from mstk.errors import InputError
+from mstk.files import PathLike, read_text
+
+DEFAULT_RECIPE = "lesions"
+
+
+def built_in_recipes() -> dict[str, Path]:
+    """The recipes that ship with mstk, by name."""
+    folder = Path(str(resources.files("mstk.recipes")))
+    return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
+
+
+def load_recipe(
+    config: PathLike = DEFAULT_RECIPE, overrides: Mapping[str, Any] | None = None
+) -> Recipe:
+    """Read a built-in recipe or a YAML file. `overrides` has dotted keys such as `patches.size`."""
+    values = _read_with_bases(str(config), Path(), seen=())
+    source = f"Recipe {config}" + (" with the given settings" if overrides else "")
+    return Recipe.parse(_merge(values, overrides or {}), source)
+
+
+def parse_override(text: str) -> tuple[str, Any]:
+    """Split ``KEY=VALUE``, reading the value as YAML."""
+    key, equals, value = text.partition("=")
+    if not (equals and key.strip() and value.strip()):
+        raise InputError(f"--set {text}: write it as KEY=VALUE, such as patches.size=64.")
+    return key, _parse_yaml(value, f"--set {text}")
+
+
+def _read_with_bases(name: str, folder: Path, seen: tuple[Path, ...]) -> dict[str, Any]:
+    built_in = built_in_recipes()
+    path = built_in.get(name.lower(), folder / name)
+    if not path.is_file():
+        raise InputError(
+            f"There is no recipe '{name}'. Give a YAML file or one of {', '.join(built_in)}."
+        )
+    if path.resolve() in seen:
+        raise InputError(f"{path} is its own base. Change its 'base' key.")
+    content = _parse_yaml(read_text(path), path)
+    if not isinstance(content, dict):
+        raise InputError(f"{path} is not a recipe. Write it as lines of 'key: value'.")
+    values = _merge({}, content)
+    if path == built_in[DEFAULT_RECIPE]:
+        return values
+    base = str(values.pop("base", DEFAULT_RECIPE))
+    return _merge(_read_with_bases(base, path.parent, (*seen, path.resolve())), values)
+
+
+def _merge(base: Mapping[str, Any], changes: Mapping[Any, Any]) -> dict[str, Any]:
+    merged = dict(base)
+    for dotted, value in changes.items():
+        key, _, rest = str(dotted).strip().lower().partition(".")
+        if rest:
+            value = {rest: value}
+        if isinstance(value, Mapping):
+            group = merged.get(key)
+            value = _merge(group if isinstance(group, Mapping) else {}, value)
+        merged[key] = value
+    return merged
+
+
+class _UniqueKeyLoader(yaml.SafeLoader):
+    """PyYAML keeps only the last of two equal keys, which would drop settings silently."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if (name := str(key.value).lower()) in seen:
+                raise yaml.MarkedYAMLError(
+                    problem=f"'{key.value}' is given twice", problem_mark=key.start_mark
+                )
+            seen.add(name)
+        return super().construct_mapping(node, deep)
+
+
+def _parse_yaml(text: str, source: object) -> Any:
+    try:
+        return yaml.load(text, _UniqueKeyLoader)
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise InputError(f"{source}{line}: {error.problem}. Correct the YAML.") from None
+    except yaml.YAMLError:
+        raise InputError(f"{source} is not plain text. Save it as UTF-8.") from None

@@ -1,0 +1,191 @@
+"""Where voxels lie. No other module reorders a scan's axes or uses an affine."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import nibabel as nib
+import numpy as np
+from nibabel import orientations
+from numpy.typing import NDArray
+
+Box = tuple[slice, ...]
+
+# Corners of two grids may differ by this share of a voxel, which allows for header rounding.
+_SAME_PLACE_VOXELS = 0.05
+# A spacing this close to the network's is not worth the blur of resampling.
+_SAME_SPACING = 0.02
+_MM_PER_UNIT_CODE = {1: 1000.0, 3: 0.001}  # NIfTI's codes for metres and micrometres
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """A 3D voxel grid. `affine` maps voxel indices to RAS millimetres.
+
+    `header` is the one that the grid was read from; outputs copy its geometry fields.
+    """
+
+    shape: tuple[int, ...]
+    affine: NDArray[np.float64]
+    header: nib.Nifti1Header
+
+    @classmethod
+    def from_header(cls, header: nib.Nifti1Header) -> Self:
+        """The grid of a NIfTI header. The sform wins over the qform."""
+        affine = header.get_best_affine()
+        affine[:3] *= _MM_PER_UNIT_CODE.get(int(header["xyzt_units"]) % 8, 1.0)
+        return cls((*header.get_data_shape(), 1, 1)[:3], affine, header)
+
+    @classmethod
+    def centred(cls, shape: Sequence[int], spacing_mm: Sequence[float]) -> Self:
+        """An axis-aligned RAS grid around the origin."""
+        origin = -(np.array(shape) - 1) / 2 * spacing_mm
+        header = nib.Nifti1Header()
+        header.set_data_shape(shape)
+        header.set_xyzt_units("mm")
+        affine = nib.affines.from_matvec(np.diag(spacing_mm).astype(float), origin)
+        header.set_qform(affine, "scanner")
+        header.set_sform(affine, "scanner")
+        return cls.from_header(header)
+
+    @property
+    def voxel_volume_mm3(self) -> float:
+        x, y, z = self.affine[:3, :3].T
+        return abs(float(np.cross(x, y) @ z))
+
+    @property
+    def is_valid(self) -> bool:
+        """Whether the affine places every voxel somewhere of its own."""
+        return bool(np.isfinite(self.affine).all()) and self.voxel_volume_mm3 > 0
+
+    @property
+    def forms_conflict(self) -> bool:
+        """Whether the header has both an sform and a qform, and they lie over a voxel apart."""
+        if not (self.header["sform_code"] and self.header["qform_code"]):
+            return False
+        apart = _largest_offset(self.header.get_sform(), self.header.get_qform(), self.shape)
+        return apart > max(self.header.get_zooms()[:3])
+
+    def spacing_mm(self, orientation: str | None = None) -> NDArray[np.float64]:
+        """Voxel sides, in stored order or after turning the grid to `orientation`."""
+        return _in_turned_order(nib.affines.voxel_sizes(self.affine), self._turn_to(orientation))
+
+    def to_world(self, indices: NDArray) -> NDArray[np.float64]:
+        """RAS millimetres of voxel indices of shape (n, 3)."""
+        return nib.affines.apply_affine(self.affine, indices)
+
+    def mismatch(self, reference: "Grid") -> str | None:
+        """How this grid differs from `reference`, as words that go between their two names.
+
+        None if both hold the same voxels, even with their axes stored in another order.
+        """
+        turn = self._turn_like(reference)
+        if tuple(_in_turned_order(np.array(self.shape), turn)) != reference.shape:
+            return f"has {describe(self.shape)} voxels, against {describe(reference.shape)} in"
+        turned = self.affine @ orientations.inv_ornt_aff(turn, self.shape)
+        offset_mm = _largest_offset(turned, reference.affine, reference.shape)
+        if offset_mm > _SAME_PLACE_VOXELS * reference.spacing_mm().min():
+            return f"lies {offset_mm:.{1 if offset_mm >= 1 else 2}f} mm from"
+        return None
+
+    def store_like(self, reference: "Grid", volume: NDArray) -> NDArray:
+        """View a volume of this grid with its first three axes ordered as in `reference`."""
+        return orientations.apply_orientation(volume, self._turn_like(reference))
+
+    def _turn_like(self, reference: "Grid") -> NDArray:
+        return orientations.ornt_transform(self._axes, reference._axes)
+
+    def _turn_to(self, orientation: str | None) -> NDArray:
+        target = self._axes if orientation is None else orientations.axcodes2ornt(orientation)
+        return orientations.ornt_transform(self._axes, target)
+
+    @property
+    def _axes(self) -> NDArray:
+        return orientations.io_orientation(self.affine)
+
+
+@dataclass(frozen=True, eq=False)
+class Placement:
+    """The way from a box of a scan to a network's grid, and back: crop, turn, resample."""
+
+    box: Box
+    turn: NDArray
+    turned_shape: tuple[int, ...]
+    shape: tuple[int, ...]
+
+    @classmethod
+    def plan(
+        cls, grid: Grid, box: Box, orientation: str | None, spacing_mm: Sequence[float] | None
+    ) -> Self:
+        """Place `box` at `orientation` and `spacing_mm`. Axes without a spacing keep their own."""
+        turn = grid._turn_to(orientation)
+        sides = np.array([part.stop - part.start for part in box])
+        turned_shape = tuple(_in_turned_order(sides, turn).tolist())
+        shape = list(turned_shape)
+        for axis, target in enumerate(spacing_mm or ()):
+            ratio = grid.spacing_mm(orientation)[axis] / target
+            if abs(ratio - 1) > _SAME_SPACING:
+                shape[axis] = max(1, round(shape[axis] * ratio))
+        return cls(box, turn, turned_shape, tuple(shape))
+
+    def to_network(self, boxed: NDArray) -> NDArray[np.float32]:
+        """Bring a volume of the box's shape to the network's grid."""
+        return resample(orientations.apply_orientation(boxed, self.turn), self.shape)
+
+    def to_box(self, volume: NDArray) -> NDArray[np.float32]:
+        """Bring a volume on the network's grid back to the box."""
+        back = orientations.ornt_transform(self.turn, orientations.axcodes2ornt("RAS"))
+        return orientations.apply_orientation(resample(volume, self.turned_shape), back)
+
+
+def bounding_box(mask: NDArray[np.bool_]) -> Box:
+    """The smallest box around the true voxels of a mask that has some."""
+    box = []
+    for axis in range(mask.ndim):
+        filled = np.flatnonzero(mask.any(axis=tuple(a for a in range(mask.ndim) if a != axis)))
+        box.append(slice(int(filled[0]), int(filled[-1]) + 1))
+    return tuple(box)
+
+
+def resample(volume: NDArray, shape: Sequence[int]) -> NDArray[np.float32]:
+    """Resample linearly to `shape`, over the same extent.
+
+    An axis that shrinks gets a triangle filter as wide as its new voxels, so that no old voxel
+    is skipped. This equals Pillow's bilinear resize, in any number of dimensions.
+    """
+    result = volume.astype(np.float32, copy=False)
+    for axis in np.argsort(np.divide(shape, volume.shape), kind="stable"):  # shrinking first
+        old, new = result.shape[axis], shape[axis]
+        if old == new:
+            continue
+        reach = max(old / new, 1.0)
+        centres = (np.arange(new) + 0.5) * old / new - 0.5
+        taps = np.floor(centres - reach).astype(int) + 1 + np.arange(math.ceil(2 * reach))[:, None]
+        weights = np.maximum(1 - abs(taps - centres) / reach, 0) * (taps >= 0) * (taps < old)
+        weights = (weights / weights.sum(axis=0)).astype(np.float32)
+        source, result = result, np.zeros_like(result, shape=_with(result.shape, axis, new))
+        for tap, weight in zip(taps, weights, strict=True):
+            part = source.take(tap, axis, mode="clip")
+            part *= weight.reshape(_with((1,) * volume.ndim, axis, new))
+            result += part
+    return result
+
+
+def describe(sides: Sequence[float]) -> str:
+    """A shape or spacing as in ``182×218×182``."""
+    return "×".join(f"{side:g}" for side in sides)
+
+
+def _with(shape: tuple[int, ...], axis: int, side: int) -> tuple[int, ...]:
+    return (*shape[:axis], side, *shape[axis + 1 :])
+
+
+def _in_turned_order(per_axis: NDArray, turn: NDArray) -> NDArray:
+    return per_axis[np.argsort(turn[:, 0])]
+
+
+def _largest_offset(first: NDArray, second: NDArray, shape: Sequence[int]) -> float:
+    corners = np.array(list(itertools.product(*((-0.5, side - 0.5) for side in shape), [1])))
+    return float(np.linalg.norm(corners @ (first - second).T, axis=1).max())

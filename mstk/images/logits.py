@@ -1,0 +1,90 @@
+"""The file in which a results folder keeps every member's output, without loss.
+
+Only the voxels inside the scan are stored. Each float32 is split into its four bytes, and each
+byte plane is deflated apart: exponents repeat, and the two low planes of bfloat16 outputs are 0.
+"""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import nibabel as nib
+import numpy as np
+import safetensors
+import safetensors.numpy
+from isal import igzip_lib, isal_zlib
+from numpy.typing import NDArray
+
+from mstk.errors import InputError
+from mstk.images.geometry import Grid
+from mstk.images.nifti import geometry_header
+
+SUFFIX = ".safetensors"
+_FORMAT = {"format": "mstk-member-logits-1"}
+_HEADERS = {kind.sizeof_hdr: kind for kind in (nib.Nifti1Header, nib.Nifti2Header)}
+
+
+@dataclass(frozen=True, eq=False)
+class MemberLogits:
+    """`logits` has shape (members, outputs, n), for the n true voxels of `support` in C order."""
+
+    grid: Grid
+    support: NDArray[np.bool_]
+    logits: NDArray[np.float32]
+
+    def write(self, path: Path) -> None:
+        """Write the file."""
+        tensors: dict[str, NDArray] = {
+            "header": np.frombuffer(geometry_header(self.grid).binaryblock, np.uint8),
+            "shape": np.array(self.logits.shape, np.int64),
+            "support": _deflate(np.packbits(self.support)),
+        }
+        for member, logits in enumerate(self.logits):
+            for plane, values in enumerate(_byte_planes(logits)):
+                tensors[f"logits.{member}.{plane}"] = _deflate(values)
+        path.write_bytes(safetensors.numpy.save(tensors, _FORMAT))
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        """Read a file made by `write`."""
+        grid = read_grid(path)
+        with _opened(path) as file:
+            bits = np.unpackbits(_inflate(file.get_tensor("support")), count=math.prod(grid.shape))
+            logits = np.empty(file.get_tensor("shape"), np.float32)
+            for member, values in enumerate(logits):
+                for plane, target in enumerate(_byte_planes(values)):
+                    target[:] = _inflate(file.get_tensor(f"logits.{member}.{plane}"))
+        return cls(grid, bits.view(bool).reshape(grid.shape), logits)
+
+
+def read_grid(path: Path) -> Grid:
+    """The grid of a file made by `MemberLogits.write`."""
+    with _opened(path) as file:
+        header = file.get_tensor("header").tobytes()
+        return Grid.from_header(_HEADERS[len(header)](header))
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            if file.metadata() != _FORMAT:
+                raise InputError(f"{path} holds no members that this mstk reads. Upgrade mstk.")
+            yield file
+    except (OSError, KeyError, safetensors.SafetensorError, igzip_lib.IsalError):
+        raise InputError(f"{path} is missing or damaged. Run `mstk predict` again.") from None
+
+
+def _byte_planes(values: NDArray[np.float32]) -> NDArray[np.uint8]:
+    return values.reshape(-1, 1).view(np.uint8).T
+
+
+def _deflate(values: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    return np.frombuffer(isal_zlib.compress(np.ascontiguousarray(values).data, 1), np.uint8)
+
+
+def _inflate(packed: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    return np.frombuffer(isal_zlib.decompress(packed.data), np.uint8)

@@ -1,0 +1,143 @@
+"""Reads and writes NIfTI files."""
+
+import logging
+import math
+import os
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any, cast
+
+import nibabel as nib
+import numpy as np
+from isal import igzip, igzip_lib
+from nibabel.filebasedimages import ImageFileError
+from nibabel.spatialimages import HeaderDataError
+from numpy.typing import NDArray
+
+from mstk.errors import InputError
+from mstk.images.geometry import Grid, describe
+
+logger = logging.getLogger(__name__)
+
+SUFFIXES = (".nii.gz", ".nii")
+MAX_VALUES = 2**31
+_GEOMETRY_FIELDS = (
+    *("qform_code", "quatern_b", "quatern_c", "quatern_d", "qoffset_x", "qoffset_y", "qoffset_z"),
+    *("sform_code", "srow_x", "srow_y", "srow_z", "pixdim", "xyzt_units"),
+)
+
+
+@dataclass(frozen=True, eq=False)
+class NiftiFile:
+    """A NIfTI file whose header has been read. `volumes` is the length of its fourth axis."""
+
+    path: Path
+    grid: Grid
+    volumes: int
+    _proxy: nib.arrayproxy.ArrayProxy
+
+    def read(self) -> NDArray:
+        """The scaled values, of shape (X, Y, Z) for one volume and else (X, Y, Z, volumes)."""
+        proxy = self._proxy
+        layout = (proxy.shape, proxy.dtype, proxy.offset, proxy.slope, proxy.inter)
+        with _reading(self.path), _open(self.path, "rb") as stream:
+            values = np.asarray(nib.arrayproxy.ArrayProxy(cast(Any, stream), layout, mmap=False))
+            stream.read()  # gzip compares its checksum only at the end of the stream
+        shape = self.grid.shape + ((self.volumes,) if self.volumes > 1 else ())
+        return values.reshape(shape, order="F")
+
+    def check(self) -> None:
+        """Refuse a truncated file, as a rule without decompressing it, and warn of a conflict."""
+        proxy = self._proxy
+        expected = proxy.offset + math.prod(proxy.shape) * proxy.dtype.itemsize
+        with _reading(self.path), self.path.open("rb") as stream:
+            size = stream.seek(0, os.SEEK_END)
+            if _is_compressed(self.path):
+                stream.seek(-4, os.SEEK_END)  # gzip ends with the content's size modulo 2³²
+                whole = int.from_bytes(stream.read(), "little") == expected % 2**32
+            else:
+                whole = size >= expected
+        if not whole:
+            self.read()  # A file of several gzip streams is valid and ends with another size.
+        if self.grid.forms_conflict:
+            logger.warning("%s: the sform and qform disagree. The sform is used.", self.path)
+
+
+def open_nifti(path: Path) -> NiftiFile:
+    """Read and check the header of a NIfTI-1 or NIfTI-2 file."""
+    if not path.is_file():
+        raise InputError(f"{path} does not exist. Correct the path or restore the file.")
+    if not path.name.lower().endswith(SUFFIXES):
+        raise InputError(f"{path} is not a NIfTI file. Convert it to .nii or .nii.gz.")
+    with _reading(path):
+        image = nib.load(path)
+        if not isinstance(image, nib.Nifti1Image):
+            raise InputError(f"{path} holds no voxel grid. Give a volume image.")
+        grid = Grid.from_header(image.header)
+    if image.get_data_dtype().kind not in "iuf":
+        raise InputError(f"{path} holds colours or complex numbers. Save one real value a voxel.")
+    if not 0 < math.prod(image.shape) <= MAX_VALUES or min(image.shape) < 1:
+        raise InputError(
+            f"{path} claims {describe(image.shape)} values, and an image may have 1 to "
+            f"{MAX_VALUES:,}. Check its header, or crop it."
+        )
+    if sum(side > 1 for side in image.shape[3:]) > 1:
+        raise InputError(f"{path} has shape {describe(image.shape)}. Save it with 3 or 4 axes.")
+    if not grid.is_valid:
+        raise InputError(f"{path} has an affine that places no voxels. Repair its header.")
+    proxy = cast(nib.arrayproxy.ArrayProxy, image.dataobj)
+    return NiftiFile(path, grid, math.prod(image.shape[3:]), proxy)
+
+
+def write_nifti(path: Path, values: NDArray, grid: Grid) -> None:
+    """Write `values`, unscaled and in their own type, with the geometry of `grid`'s header.
+
+    Nothing else is copied from that header: its text fields may name the patient.
+    """
+    kind = nib.Nifti2Image if isinstance(grid.header, nib.Nifti2Header) else nib.Nifti1Image
+    image = kind(values, None, geometry_header(grid), dtype=values.dtype)
+    with _open(path, "wb") as stream:
+        image.to_stream(cast(Any, stream))
+
+
+def geometry_header(grid: Grid) -> nib.Nifti1Header:
+    """A fresh header that holds the geometry of `grid` and nothing else."""
+    header = type(grid.header)()
+    header.set_data_shape(grid.shape)
+    for field in _GEOMETRY_FIELDS:
+        header[field] = grid.header[field]
+    return header
+
+
+def _is_compressed(path: Path) -> bool:
+    return path.suffix.lower() == ".gz"
+
+
+def _open(path: Path, mode: str) -> IO[bytes]:
+    if _is_compressed(path):
+        # Without a time stamp, equal results are equal files.
+        return cast(IO[bytes], igzip.IGzipFile(path, mode, compresslevel=1, mtime=0))
+    return path.open(mode)
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except PermissionError:
+        raise InputError(f"{path} may not be read. Check its permissions.") from None
+    except (
+        OSError,
+        EOFError,
+        ValueError,
+        zlib.error,
+        igzip_lib.IsalError,
+        ImageFileError,
+        HeaderDataError,
+    ):
+        raise InputError(f"{path} is truncated or damaged. Copy or export it again.") from None

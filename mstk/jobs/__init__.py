@@ -1,0 +1,25 @@
+"""One function per command. Bad input raises `mstk.errors.InputError`.
+
+Notes and warnings go to the `mstk` logger. Only the jobs that run a network import torch.
+"""
+
+from mstk.jobs.cohort import CohortResult
+from mstk.jobs.demonstration import demo
+from mstk.jobs.description import info
+from mstk.jobs.evaluation import Evaluation, evaluate
+from mstk.jobs.importing import import_weights
+from mstk.jobs.measuring import uncertainty
+from mstk.jobs.prediction import predict
+from mstk.jobs.training import train
+
+__all__ = [
+    "CohortResult",
+    "Evaluation",
+    "demo",
+    "evaluate",
+    "import_weights",
+    "info",
+    "predict",
+    "train",
+    "uncertainty",
+]

@@ -1,0 +1,37 @@
+"""A case's truth as lesions, in the form that training, the lesion table and scores all use."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mstk.cases.images import CaseImages
+from mstk.cases.truth import TruthColumns
+from mstk.config.model import Classes
+from mstk.lesions.components import Lesions, find_lesions
+
+
+@dataclass(frozen=True, eq=False)
+class Truth:
+    """Class `numbers` per voxel, and each class's `lesions` less the voxels to `ignore`."""
+
+    numbers: NDArray[np.uint8]
+    ignore: NDArray[np.bool_] | None
+    lesions: Sequence[Lesions]
+
+    @classmethod
+    def read(
+        cls, images: CaseImages, columns: TruthColumns, classes: Classes, connectivity: int
+    ) -> "Truth":
+        """Read the truth of a case that has one. It is never filtered by size."""
+        numbers, ignore = columns.read(images, classes), images.optional_mask("ignore")
+        lesions = [
+            find_lesions(numbers == number, connectivity=connectivity).outside(ignore)[0]
+            for number in range(1, len(classes) + 1)
+        ]
+        return cls(numbers, ignore, lesions)
+
+    def counted(self, region: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        """`region` less the ignored voxels."""
+        return region if self.ignore is None else region & ~self.ignore

@@ -1,0 +1,1 @@
+"""Lesions as connected components, and how two sets of them overlap."""

@@ -1,0 +1,87 @@
+"""Lesions as connected components.
+
+Lesions fill a tiny share of a scan, so they are kept as lists of voxels. All later work then
+grows with the lesion load, not with the size of the grid.
+"""
+
+from dataclasses import dataclass
+from typing import Any, cast
+
+import cc3d
+import numpy as np
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True, eq=False)
+class Lesions:
+    """The lesions of one mask, numbered from 1 with the largest first.
+
+    `voxels` holds the mask's flat C-order indices in rising order, `numbers` the lesion of each,
+    and `sizes` the voxel count of each lesion.
+    """
+
+    shape: tuple[int, ...]
+    voxels: NDArray[np.intp]
+    numbers: NDArray[np.intp]
+    sizes: NDArray[np.intp]
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    @property
+    def coordinates(self) -> tuple[NDArray[np.intp], ...]:
+        """The voxels as an index into a volume."""
+        return np.unravel_index(self.voxels, self.shape)
+
+    def means(self, values: NDArray) -> NDArray[np.float64]:
+        """Each lesion's mean of `values`, which has an entry for each of `voxels`."""
+        return np.bincount(self.numbers, values, len(self) + 1)[1:] / self.sizes
+
+    def centroids(self) -> NDArray[np.float64]:
+        """Each lesion's mean voxel index, of shape (lesions, dimensions)."""
+        return np.stack([self.means(along) for along in self.coordinates], axis=1)
+
+    def outside(self, mask: NDArray[np.bool_] | None) -> tuple["Lesions", NDArray[np.bool_]]:
+        """These lesions, in the same order, less the voxels of `mask`; and which of them remain."""
+        if mask is None:
+            return self, np.ones(len(self), bool)
+        free = ~mask[self.coordinates]
+        sizes = np.bincount(self.numbers[free], minlength=len(self) + 1)[1:]
+        numbers = np.cumsum(sizes > 0, dtype=np.intp)[self.numbers[free] - 1]
+        return Lesions(self.shape, self.voxels[free], numbers, sizes[sizes > 0]), sizes > 0
+
+
+def find_lesions(mask: NDArray, *, connectivity: int = 18, min_size: int = 1) -> Lesions:
+    """The connected components of a 2D or 3D mask that have at least `min_size` voxels.
+
+    In 2D, a connectivity of 6 joins pixels along edges, and 18 or 26 also at corners.
+    """
+    mask = np.asarray(mask, dtype=bool)
+    if mask.flags.f_contiguous:  # as NIfTI stores it; scanning it in C order would copy it
+        along = np.unravel_index(np.flatnonzero(mask.T), mask.shape, order="F")
+        voxels = np.sort(np.ravel_multi_index(along, mask.shape))
+    else:
+        voxels = np.flatnonzero(mask)
+    return group_voxels(voxels, mask.shape, connectivity=connectivity, min_size=min_size)
+
+
+def group_voxels(
+    voxels: NDArray[np.intp], shape: tuple[int, ...], *, connectivity: int = 18, min_size: int = 1
+) -> Lesions:
+    """`find_lesions` for a mask given as rising flat indices into `shape`."""
+    if connectivity not in (6, 18, 26):
+        raise ValueError(f"connectivity is {connectivity}. Use 6, 18 or 26.")
+    if len(shape) not in (2, 3):
+        raise ValueError(f"The mask has shape {shape}. Give one with 2 or 3 axes.")
+    if not len(voxels):
+        return Lesions(shape, voxels, voxels, voxels)
+    in_box = tuple(along - along.min() for along in np.unravel_index(voxels, (*shape, 1)[:3]))
+    box = np.zeros([along.max() + 1 for along in in_box], bool)
+    box[in_box] = True
+    found = cc3d.connected_components(box, connectivity=cast(Any, connectivity))[in_box]
+    sizes = np.bincount(found)
+    kept = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes >= max(min_size, 1))]
+    renumbered = np.zeros(len(sizes), np.intp)
+    renumbered[kept] = np.arange(1, len(kept) + 1)
+    numbers = renumbered[found]
+    return Lesions(shape, voxels[numbers > 0], numbers[numbers > 0], sizes[kept])

@@ -1,0 +1,154 @@
+"""Trains one member in an Ignite engine."""
+
+import logging
+import math
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ignite.engine import Engine, Events
+from ignite.handlers import EarlyStopping
+from torch.optim.lr_scheduler import ReduceLROnPlateau
+
+from mstk.config.recipe import Recipe
+from mstk.errors import MstkError
+from mstk.networks.backend import Backend
+from mstk.networks.unet import Weights
+from mstk.training.batches import Batch, PatchSource
+from mstk.training.checkpoint import Checkpoint
+from mstk.training.history import Epoch, best_epoch
+from mstk.training.learner import Learner
+from mstk.training.timetable import Timetable
+from mstk.training.validation import ValidationScan, validate
+
+
+@dataclass(frozen=True, eq=False)
+class Course:
+    """What all members of an ensemble share."""
+
+    recipe: Recipe
+    patches: PatchSource
+    validation: Sequence[ValidationScan]
+    outputs: int
+    backend: Backend
+
+    def learner(self, member: int) -> Learner:
+        """An untrained member."""
+        channels = len(self.validation[0].scan.image)
+        return Learner(self.recipe, channels, self.outputs, member, self.backend)
+
+    def score(self, weights: Weights) -> tuple[float, float]:
+        """The validation nDSC and DSC."""
+        return validate(weights, self.validation, self.recipe, self.outputs, self.backend)
+
+
+class MemberTraining:
+    """Warm-up, the plateau schedule, early stopping and the best weights, for one member.
+
+    It goes on from the file `checkpoint` if that exists, and rewrites it after every epoch.
+    Attach observers to `engine` before calling `run`.
+    """
+
+    def __init__(self, course: Course, timetable: Timetable, member: int, checkpoint: Path) -> None:
+        self._course, self._timetable = course, timetable
+        self._member, self._checkpoint = member, checkpoint
+        self._learner = course.learner(member)
+        self._losses: list[float] = []
+        self._best: Weights = {}
+        self.epochs: list[Epoch] = []
+
+        schedule = course.recipe.schedule
+        self.engine = Engine(self._step)
+        self._plateau = ReduceLROnPlateau(
+            self._learner.optimiser,
+            mode="max",
+            factor=schedule.plateau_factor,
+            patience=timetable.plateau_epochs - 1,  # torch acts once patience is exceeded
+            threshold=schedule.min_gain,
+            threshold_mode="abs",
+            min_lr=schedule.min_learning_rate,
+        )
+        self._stopping = EarlyStopping(
+            timetable.stop_epochs,
+            lambda _: self.epochs[-1].val_ndsc,
+            self.engine,
+            threshold=schedule.min_gain,
+            cumulative=True,
+        )
+        self._stopping.logger.setLevel(logging.WARNING)
+        self.engine.logger = logging.Logger(__name__, logging.CRITICAL)  # It echoes each error.
+
+        warming_up = Events.ITERATION_STARTED(before=timetable.warmup_steps + 1)
+        self.engine.add_event_handler(warming_up, self._warm_up)
+        last_step = Events.ITERATION_COMPLETED(once=timetable.steps)
+        self.engine.add_event_handler(last_step, lambda: self.engine.terminate_epoch())
+        self.engine.add_event_handler(Events.EPOCH_COMPLETED, self._finish_epoch)
+        if checkpoint.is_file():
+            self._resume(Checkpoint.load(checkpoint))
+
+    def run(self) -> Weights:
+        """Train to the end, and return the weights of the best epoch."""
+        timetable, done = self._timetable, len(self.epochs)
+        self.engine.load_state_dict(
+            {"epoch": done, "epoch_length": timetable.epoch_steps, "max_epochs": timetable.epochs}
+        )
+        self.engine.run(
+            self._course.patches.batches(self._learner.seed, timetable.epoch_steps, done)
+        )
+        return self._best
+
+    def _warm_up(self) -> None:
+        share = self.engine.state.iteration / self._timetable.warmup_steps
+        self._learner.learning_rate = share * self._course.recipe.optimiser.learning_rate
+
+    def _step(self, engine: Engine, batch: Batch) -> float:
+        loss = self._learner.step(batch, engine.state.iteration)
+        if not math.isfinite(loss):
+            raise self._diverged()
+        self._losses.append(loss)
+        return loss
+
+    def _finish_epoch(self) -> None:
+        state, learner = self.engine.state, self._learner
+        weights = learner.weights()
+        if not all(tensor.isfinite().all() for tensor in weights.values()):
+            raise self._diverged()
+        loss, self._losses = statistics.fmean(self._losses), []
+        ndsc, dsc = self._course.score(weights)
+        self.epochs.append(
+            Epoch(
+                self._member, state.epoch, state.iteration, learner.learning_rate, loss, ndsc, dsc
+            )
+        )
+        if best_epoch(self.epochs) is self.epochs[-1]:
+            self._best = learner.weights()
+        # A network that finds nothing yet has not reached a plateau: it has not started.
+        if state.iteration >= self._timetable.warmup_steps and best_epoch(self.epochs).val_ndsc > 0:
+            self._plateau.step(ndsc)
+            self._stopping(self.engine)
+        if not self.engine.should_terminate and state.epoch < self._timetable.epochs:
+            Checkpoint(
+                weights,
+                learner.moments(),
+                self._best,
+                self.epochs,
+                learner.learning_rate,
+                self._plateau.state_dict(),
+                self._stopping.state_dict(),
+            ).save(self._checkpoint)
+
+    def _resume(self, checkpoint: Checkpoint) -> None:
+        self._learner.restore(checkpoint.weights, checkpoint.moments)
+        self._learner.learning_rate = checkpoint.learning_rate
+        self._best, self.epochs = checkpoint.best, list(checkpoint.epochs)
+        self._plateau.load_state_dict(checkpoint.plateau)
+        self._stopping.load_state_dict(checkpoint.stopping)
+
+    def _diverged(self) -> MstkError:
+        kept = f" The last good checkpoint is {self._checkpoint}." if self.epochs else ""
+        return MstkError(
+            f"The loss or weights of member {self._member} became NaN or infinite at step "
+            f"{self.engine.state.iteration}, so training stopped.{kept} Train into a new folder "
+            "with a lower optimiser.learning_rate."
+        )

@@ -1,0 +1,21 @@
+"""What the training transforms share.
+
+They are MONAI dictionary transforms on plain NumPy arrays: `image` of shape (channels, X, Y, Z)
+and `label` of shape (1, X, Y, Z). MONAI's own copy the patch and track its metadata at every
+step, which on a CPU takes time from the network. These return views wherever they can.
+"""
+
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+from monai.transforms import MapTransform, Randomizable
+
+IMAGE, LABEL = "image", "label"
+Sample = Mapping[Hashable, Any]
+
+
+class RandomTransformd(Randomizable, MapTransform):
+    """A dictionary transform that draws from `self.R`, which `Compose.set_random_state` seeds."""
+
+    def __init__(self) -> None:
+        MapTransform.__init__(self, (IMAGE, LABEL))

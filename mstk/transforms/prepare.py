@@ -1,0 +1,67 @@
+"""The one way in which training and prediction bring a scan to the network."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mstk.cases.images import scan_support
+from mstk.config.recipe import Preprocessing
+from mstk.images.geometry import Grid, Placement, bounding_box
+
+IGNORED = 255
+"""The class number of voxels that count in no loss."""
+
+
+@dataclass(frozen=True, eq=False)
+class PreparedScan:
+    """`image` has shape (channels, X, Y, Z) on the network's grid. `support` is on the scan's."""
+
+    image: NDArray[np.float32]
+    support: NDArray[np.bool_]
+    placement: Placement
+
+    def restore(self, volume: NDArray) -> NDArray[np.float32]:
+        """A volume on the network's grid, read at the support's voxels in C order."""
+        return self.placement.to_box(volume)[self.support[self.placement.box]]
+
+    def place_truth(
+        self, numbers: NDArray[np.uint8], ignore: NDArray[np.bool_] | None
+    ) -> NDArray[np.uint8]:
+        """Class numbers on the network's grid. A voxel takes the class that covers most of it."""
+        boxed = numbers[self.placement.box]
+        if ignore is not None:
+            boxed = np.where(ignore[self.placement.box], np.uint8(IGNORED), boxed)
+        placed = np.zeros(self.placement.shape, np.uint8)
+        most = self.placement.to_network(boxed == 0)
+        for number in np.unique(boxed[boxed > 0]):
+            share = self.placement.to_network(boxed == number)
+            placed[share >= most] = number
+            most = np.maximum(most, share)
+        return placed
+
+
+def prepare_scan(
+    channels: Sequence[NDArray[np.float32]], grid: Grid, settings: Preprocessing
+) -> PreparedScan:
+    """Crop to the non-zero voxels, z-score each channel over its own, then turn and resample."""
+    support = scan_support(channels)
+    box = bounding_box(support)
+    placement = Placement.plan(grid, box, settings.orientation, settings.spacing_mm)
+    image = np.empty((len(channels), *placement.shape), np.float32)
+    for target, channel in zip(image, channels, strict=True):
+        target[:] = placement.to_network(z_score(channel[box]))
+    in_c_order = np.zeros(grid.shape, bool)
+    in_c_order[box] = support[box]
+    return PreparedScan(image, in_c_order, placement)
+
+
+def z_score(channel: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Standardise the non-zero voxels, and leave the others at 0."""
+    scored = channel.copy(order="K")
+    flat = scored.ravel(order="K")
+    filled = flat != 0
+    values = flat[filled].astype(np.float64)
+    flat[filled] = (values - values.mean()) / (values.std() or 1.0)
+    return scored

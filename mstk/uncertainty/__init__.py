@@ -1,0 +1,1 @@
+"""Uncertainty of an ensemble per voxel, per lesion and per patient."""
