@@ -15,12 +15,12 @@ import nibabel as nib
 import numpy as np
 import safetensors
 import safetensors.numpy
-from isal import igzip_lib, isal_zlib
+from isal import isal_zlib
 from numpy.typing import NDArray
 
 from mstk.errors import InputError
 from mstk.images.geometry import Grid
-from mstk.images.nifti import geometry_header
+from mstk.images.nifti import DeflateError, geometry_header
 
 SUFFIX = ".safetensors"
 _FORMAT = {"format": "mstk-member-logits-1"}
@@ -74,7 +74,7 @@ def _opened(path: Path) -> Iterator[Any]:
             if file.metadata() != _FORMAT:
                 raise InputError(f"{path} holds no members that this mstk reads. Upgrade mstk.")
             yield file
-    except (OSError, KeyError, safetensors.SafetensorError, igzip_lib.IsalError):
+    except (OSError, KeyError, safetensors.SafetensorError, DeflateError):
         raise InputError(f"{path} is missing or damaged. Run `mstk predict` again.") from None
 
 

@@ -24,6 +24,7 @@ logger = logging.getLogger(__name__)
 
 SUFFIXES = (".nii.gz", ".nii")
 MAX_VALUES = 2**31
+DeflateError = cast(type[Exception], igzip_lib.IsalError)  # Its stub declares an instance.
 _GEOMETRY_FIELDS = (
     *("qform_code", "quatern_b", "quatern_c", "quatern_d", "qoffset_x", "qoffset_y", "qoffset_z"),
     *("sform_code", "srow_x", "srow_y", "srow_z", "pixdim", "xyzt_units"),
@@ -136,7 +137,7 @@ def _reading(path: Path) -> Iterator[None]:
         EOFError,
         ValueError,
         zlib.error,
-        igzip_lib.IsalError,
+        DeflateError,
         ImageFileError,
         HeaderDataError,
     ):

@@ -20,6 +20,7 @@ from mstk.transforms.prepare import prepare_scan
 from mstk.uncertainty.ensemble import Ensemble
 
 
+@reuse_freed_memory()
 def predict(
     model: PathLike,
     cases: PathLike,
@@ -70,14 +71,14 @@ def predict(
     cohort = Cohort(table.cases, progress)
     checked = cohort.run("Checking", check)
 
-    from mstk.inference.predictor import Predictor
+    from mstk.inference.predictor import open_predictor
     from mstk.networks.weights import load_members
 
     def segment(case: Case) -> CaseResult:
         images = checked[case.id]
         truth = results.read_truth(images)
         scan = prepare_scan(images.channels(channels), images.grid, settings.preprocessing)
-        logits = predictor.logits(scan)
+        logits = run_networks(scan)
         if not np.isfinite([logits.min(), logits.max()]).all():
             raise InputError(f"the networks of {folder} gave NaN. Check the model's weights.")
         with results.case_folder(case) as scratch:
@@ -86,7 +87,7 @@ def predict(
             return results.write_case(scratch, images, ensemble, truth)
 
     members = load_members(settings, folder)
-    with reuse_freed_memory(), Predictor(settings, members, backend) as predictor:
+    with open_predictor(settings, members, backend) as run_networks:
         done = cohort.run("Predicting", segment)
     return results.finish(done, cohort.failures)
 

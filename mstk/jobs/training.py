@@ -23,6 +23,7 @@ from mstk.training.timetable import Timetable
 logger = logging.getLogger(__name__)
 
 
+@reuse_freed_memory()
 def train(
     cases: PathLike,
     *,
@@ -82,19 +83,16 @@ def train(
     from mstk.training.ensemble import train_members
 
     course = data.load(recipe, backend, progress)
-    with reuse_freed_memory():
-        if minutes and plan.steps is None:
-            plan = plan.changed("The plan", steps=steps_until(started + 60 * minutes, course))
-        plan.save(folder)
-        timetable = Timetable.of(recipe, scans, plan.steps)
-        logger.info(
-            "Training %d member(s) for %d steps each on %d scan(s) of %s (%s, %s).",
-            *(recipe.members, timetable.steps, scans, "+".join(data.channels)),
-            *(backend.device, backend.precision),
-        )
-        epochs = train_members(
-            course, timetable, folder, tensorboard=tensorboard, progress=progress
-        )
+    if minutes and plan.steps is None:
+        plan = plan.changed("The plan", steps=steps_until(started + 60 * minutes, course))
+    plan.save(folder)
+    timetable = Timetable.of(recipe, scans, plan.steps)
+    logger.info(
+        "Training %d member(s) for %d steps each on %d scan(s) of %s (%s, %s).",
+        *(recipe.members, timetable.steps, scans, "+".join(data.channels)),
+        *(backend.device, backend.precision),
+    )
+    epochs = train_members(course, timetable, folder, tensorboard=tensorboard, progress=progress)
     validated_on = "training scans" if data.split.is_shared else "validation scans"
     history.draw_curves(folder, epochs, validated_on=validated_on)
     summary = TrainingSummary(

@@ -17,8 +17,7 @@ def new_unet(
     settings: Network, channels: int, outputs: int, *, seed: int, output_bias: float = 0.0
 ) -> UNet:
     """An untrained network with Xavier-normal kernels. It depends on `seed` alone."""
-    with torch.random.fork_rng(devices=[]):
-        network = _build(settings, channels, outputs)
+    network = _build(settings, channels, outputs)
     generator = torch.Generator().manual_seed(seed)
     convolutions = [layer for layer in network.modules() if isinstance(layer, CONVOLUTIONS)]
     biases = [layer.bias for layer in convolutions if layer.bias is not None]

@@ -1,5 +1,6 @@
 """The stream of training batches."""
 
+import copy
 import itertools
 import math
 from collections.abc import Iterator, Sequence
@@ -21,11 +22,12 @@ class PatchSource:
     """Patches from cached scans, given as (image, class numbers) on the network's grid."""
 
     def __init__(self, scans: Sequence[tuple[NDArray, NDArray]], recipe: Recipe) -> None:
-        self._batch_size = recipe.patches.batch_size
-        self._transform = training_transform(recipe)
+        self._recipe = recipe
         samples = [{IMAGE: image, LABEL: numbers[None]} for image, numbers in scans]
         # No transform changes its input, so the cache need not copy a scan for each patch.
-        self._dataset = CacheDataset(samples, self._transform, progress=False, copy_cache=False)
+        self._dataset = CacheDataset(
+            samples, training_transform(recipe), progress=False, copy_cache=False
+        )
 
     def __len__(self) -> int:
         return len(self._dataset)
@@ -36,13 +38,16 @@ class PatchSource:
         An epoch takes equally many patches from each scan, mixed. It depends only on `seed` and
         its own number, which is what lets a run resume exactly.
         """
-        patches = epoch_steps * self._batch_size
+        # Streams share the cache, but each has transforms with a random state of their own.
+        dataset = copy.copy(self._dataset)
+        dataset.transform = transform = training_transform(self._recipe)
+        patches = epoch_steps * self._recipe.patches.batch_size
         for epoch in itertools.count(first_epoch):
             generator = np.random.default_rng([seed, epoch])
-            self._transform.set_random_state(int(generator.integers(2**32)))
+            transform.set_random_state(int(generator.integers(2**32)))
             order = generator.permutation(len(self) * math.ceil(patches / len(self))) % len(self)
             for scans in order[:patches].reshape(epoch_steps, -1).tolist():
-                samples: list[Any] = [self._dataset[scan] for scan in scans]
+                samples: list[Any] = [dataset[scan] for scan in scans]
                 yield _stack(samples, IMAGE), _stack(samples, LABEL)
 
 

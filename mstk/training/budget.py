@@ -1,14 +1,17 @@
 """Turns a time budget into steps."""
 
 import bisect
-import statistics
+import threading
 import time
+from functools import partial
 
 from mstk.errors import InputError
+from mstk.training.groups import Group, member_groups
 from mstk.training.member import Course
 from mstk.training.timetable import Timetable
 
-_TRIAL_SHARE, _LONGEST_TRIAL_SECONDS = 0.015, 10.0
+_TRIAL_SHARE, _LONGEST_TRIAL_SECONDS = 0.02, 10.0
+_COLD_STEPS = 2  # They also build kernels and fault memory in.
 # The steps are fixed in advance so that the run can be repeated, and machines slow down at times.
 _USED_SHARE = 0.94
 _CHECKPOINT_SECONDS, _FINISHING_SECONDS = 0.05, 2.0
@@ -19,32 +22,39 @@ def steps_until(deadline: float, course: Course) -> int:
 
     It times a few steps and a validation of a network that is then thrown away.
     """
-    step_seconds, epoch_seconds = _time_trial(course, deadline)
+    groups = list(member_groups(course.recipe, course.backend))
+    trial_seconds = min((deadline - time.monotonic()) * _TRIAL_SHARE, _LONGEST_TRIAL_SECONDS)
+    step_seconds = epoch_seconds = 0.0  # for all members together
+    for group in groups:
+        trial = partial(_time_trial, course, trial_seconds / len(groups))
+        timings = Group(group.members[: group.lanes], group.lanes).run(trial, threading.Event())
+        step, epoch = map(max, zip(*timings, strict=True))
+        step_seconds += step * len(group.members) / group.lanes
+        epoch_seconds += epoch * len(group.members) / group.lanes
 
     def seconds(steps: int) -> float:
         epochs = Timetable.of(course.recipe, len(course.patches), steps).epochs
-        return course.recipe.members * (steps * step_seconds + epochs * epoch_seconds)
+        return steps * step_seconds + epochs * epoch_seconds
 
     left = deadline - time.monotonic() - _FINISHING_SECONDS
     steps = bisect.bisect(range(1, int(left / step_seconds) + 1), left * _USED_SHARE, key=seconds)
     if not steps:
         raise InputError(
-            f"--minutes leaves no time to train {course.recipe.members} member(s): one step takes "
-            f"{step_seconds:.2f} s, after loading. Give more minutes or fewer members."
+            f"--minutes leaves no time to train after loading: one step of each of the "
+            f"{course.recipe.members} member(s) takes {step_seconds:.2f} s. Give more minutes or "
+            "fewer members."
         )
     return steps
 
 
-def _time_trial(course: Course, deadline: float) -> tuple[float, float]:
-    learner = course.learner(member=0)
+def _time_trial(course: Course, seconds: float, member: int) -> tuple[float, float]:
+    """The seconds that a step takes, and those that the end of an epoch takes."""
+    learner = course.learner(member)
     batches = course.patches.batches(learner.seed, epoch_steps=32)
-    now = time.monotonic()
-    end = now + min((deadline - now) * _TRIAL_SHARE, _LONGEST_TRIAL_SECONDS)
-    durations: list[float] = []
-    while len(durations) < 4 or now < end:
-        learner.step(next(batches), len(durations))
-        durations.append(time.monotonic() - now)
-        now += durations[-1]
+    ends = [time.monotonic()]
+    while len(ends) < _COLD_STEPS + 3 or ends[-1] < ends[0] + seconds:
+        learner.step(next(batches), len(ends))
+        ends.append(time.monotonic())
     course.score(learner.weights())
-    # The first two steps also build kernels and fault memory in.
-    return statistics.fmean(durations[2:]), time.monotonic() - now + _CHECKPOINT_SECONDS
+    warm = ends[_COLD_STEPS:]
+    return (warm[-1] - warm[0]) / (len(warm) - 1), time.monotonic() - warm[-1] + _CHECKPOINT_SECONDS

@@ -1,6 +1,8 @@
-"""Trains the members of an ensemble into a folder, one after another."""
+"""Trains the members of an ensemble into a folder."""
 
 import logging
+import threading
+from concurrent.futures import CancelledError
 from pathlib import Path
 
 from ignite.engine import Events
@@ -9,6 +11,7 @@ from mstk.config.model import weights_name
 from mstk.progress import Progress
 from mstk.training import history
 from mstk.training.checkpoint import checkpoint_name, finished_epochs, save_finished
+from mstk.training.groups import member_groups
 from mstk.training.history import Epoch, best_epoch
 from mstk.training.member import Course, MemberTraining
 from mstk.training.timetable import Timetable
@@ -20,45 +23,50 @@ def train_members(
     course: Course, timetable: Timetable, folder: Path, *, tensorboard: bool, progress: Progress
 ) -> list[list[Epoch]]:
     """Train the members that `folder` lacks, and return every member's history."""
-    members: list[list[Epoch]] = []
-    for member in range(1, course.recipe.members + 1):
+    count = course.recipe.members
+    histories: dict[int, list[Epoch]] = {member: [] for member in range(1, count + 1)}
+    steps_done = dict.fromkeys(histories, 0)
+    reporting, stop = threading.Lock(), threading.Event()
+
+    def write_log() -> None:
+        history.write_log(folder, [epoch for epochs in histories.values() for epoch in epochs])
+
+    def after_step(member: int, training: MemberTraining) -> None:
+        if stop.is_set():
+            raise CancelledError
+        state, epochs = training.engine.state, training.epochs
+        score = f", nDSC {epochs[-1].val_ndsc:.3f}" if epochs else ""
+        with reporting:
+            steps_done[member] = state.iteration
+            detail = f"member {member}: loss {state.output:.3g}{score}"
+            progress("Training", sum(steps_done.values()), count * timetable.steps, detail)
+
+    def after_epoch(member: int, training: MemberTraining) -> None:
+        with reporting:
+            histories[member] = list(training.epochs)
+            write_log()
+            if tensorboard:
+                history.write_tensorboard(folder, training.epochs[-1])
+
+    def train(member: int) -> None:
         weights, checkpoint = folder / weights_name(member), folder / checkpoint_name(member)
-        name = f"Member {member} of {course.recipe.members}"
         if not weights.is_file():
             training = MemberTraining(course, timetable, member, checkpoint)
             if training.epochs:
-                logger.info("%s resumes after step %d.", name, training.epochs[-1].step)
-            _show_progress(training, name, timetable.steps, progress)
-            _keep_log(training, folder, _joined(members), tensorboard)
+                logger.info("Member %d resumes after step %d.", member, training.epochs[-1].step)
+            engine = training.engine
+            engine.add_event_handler(Events.ITERATION_COMPLETED, after_step, member, training)
+            engine.add_event_handler(Events.EPOCH_COMPLETED, after_epoch, member, training)
             save_finished(weights, training.run(), training.epochs)
         checkpoint.unlink(missing_ok=True)
-        members.append(finished_epochs(weights))
-        best = best_epoch(members[-1])
+        histories[member], steps_done[member] = finished_epochs(weights), timetable.steps
+        best = best_epoch(histories[member])
         logger.info(
-            "%s: best validation nDSC %.3f (DSC %.3f) at step %d of %d.",
-            *(name, best.val_ndsc, best.val_dsc, best.step, members[-1][-1].step),
+            "Member %d of %d: best validation nDSC %.3f (DSC %.3f) at step %d of %d.",
+            *(member, count, best.val_ndsc, best.val_dsc, best.step, histories[member][-1].step),
         )
-    history.write_log(folder, _joined(members))
-    return members
 
-
-def _show_progress(training: MemberTraining, name: str, steps: int, progress: Progress) -> None:
-    @training.engine.on(Events.ITERATION_COMPLETED)
-    def show() -> None:
-        state = training.engine.state
-        score = f", nDSC {training.epochs[-1].val_ndsc:.3f}" if training.epochs else ""
-        progress(name, state.iteration, steps, f"loss {state.output:.3g}{score}")
-
-
-def _keep_log(
-    training: MemberTraining, folder: Path, earlier: list[Epoch], tensorboard: bool
-) -> None:
-    @training.engine.on(Events.EPOCH_COMPLETED)
-    def log() -> None:
-        history.write_log(folder, earlier + training.epochs)
-        if tensorboard:
-            history.write_tensorboard(folder, training.epochs[-1])
-
-
-def _joined(members: list[list[Epoch]]) -> list[Epoch]:
-    return [epoch for epochs in members for epoch in epochs]
+    for group in member_groups(course.recipe, course.backend):
+        group.run(train, stop)
+    write_log()
+    return list(histories.values())

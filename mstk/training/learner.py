@@ -11,7 +11,7 @@ from mstk.networks.dropout import dropout_seed
 from mstk.networks.trainable import tune_for_training
 from mstk.networks.unet import Weights, new_unet, run_on_volumes
 from mstk.training.batches import Batch
-from mstk.training.loss import SegmentationLoss
+from mstk.training.loss import segmentation_loss
 
 
 class Learner:
@@ -22,7 +22,7 @@ class Learner:
     ) -> None:
         self.seed = int(np.random.SeedSequence([recipe.seed, member]).generate_state(1)[0])
         self._backend, self._dims = backend, recipe.network.spatial_dims
-        self._loss = SegmentationLoss(recipe.loss, outputs)
+        self._loss = recipe.loss
         adam = recipe.optimiser
         network = new_unet(
             recipe.network, channels, outputs, seed=self.seed, output_bias=adam.output_bias
@@ -51,7 +51,7 @@ class Learner:
             torch.autocast(device.type, torch.bfloat16, enabled=dtype == torch.bfloat16),
         ):
             logits = run_on_volumes(self._network, self._backend.place(images), self._dims)
-        loss = self._loss(logits, numbers.to(device))
+        loss = segmentation_loss(logits, numbers.to(device), self._loss)
         loss.backward()
         self.optimiser.step()
         return loss.item()

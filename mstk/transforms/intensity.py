@@ -20,7 +20,8 @@ class RandShiftScaled(RandomTransformd):
         if self.R.random() < self.probability:
             image = image + self._per_channel(self.shift, len(image))
         if self.R.random() < self.probability:
-            image = image * (1 + self._per_channel(self.scale, len(image)))
+            factor = 1 + self._per_channel(self.scale, len(image))
+            image = np.multiply(image, factor, out=None if image is data[IMAGE] else image)
         return {**data, IMAGE: image}
 
     def _per_channel(self, limit: float, channels: int) -> np.ndarray:

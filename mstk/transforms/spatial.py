@@ -1,6 +1,7 @@
 """Augmentation that moves voxels. Only the first `spatial_dims` axes take part."""
 
 import itertools
+import math
 
 import numpy as np
 import torch
@@ -8,6 +9,8 @@ from monai.transforms.utils import create_rotate
 from torch.nn import functional
 
 from mstk.transforms.base import IMAGE, LABEL, RandomTransformd, Sample
+
+_MOST_THREADS = 8
 
 
 class RandFlipTurnd(RandomTransformd):
@@ -46,15 +49,24 @@ class RandWarpd(RandomTransformd):
 
 def warp(data: Sample, matrix: np.ndarray) -> Sample:
     """Give each voxel the value found at `matrix` times its offset from the patch's centre."""
-    image, label = (torch.from_numpy(data[key].astype(np.float32))[None] for key in (IMAGE, LABEL))
-    sides = np.array(image.shape[2:])
-    # grid_sample wants positions in half-sides, with the last axis first.
-    steps = torch.from_numpy((matrix * 2 / sides[:, None])[::-1].astype(np.float32))
-    x, y, z = (
-        (torch.arange(side) - (side - 1) / 2)[:, None] * steps[:, axis]
-        for axis, side in enumerate(sides.tolist())
-    )
-    grid = (x[:, None, None] + (y[:, None] + z))[None]
-    image = functional.grid_sample(image, grid, "bilinear", "reflection", align_corners=False)
-    label = functional.grid_sample(label, grid, "nearest", "reflection", align_corners=False)
-    return {IMAGE: image[0].numpy(), LABEL: label[0].numpy().astype(np.uint8)}
+    sides = data[LABEL].shape[1:]
+    offsets = [torch.arange(side) - (side - 1) / 2 for side in sides]
+    # Positions run from −1 to 1 across the patch. Reflecting them here, and not voxel by voxel
+    # in grid_sample, halves the time.
+    positions = torch.empty(3, *sides)
+    for position, row, side in zip(positions, matrix, sides, strict=True):
+        x, y, z = (along * (2 * step / side) for along, step in zip(offsets, row, strict=True))
+        torch.add(x[:, None, None], y[:, None] + z, out=position)
+        position.lerp_(position.clamp(-1, 1), 2.0)
+
+    # grid_sample wants the last axis first, and shares work between threads by batch item.
+    parts = math.gcd(sides[0], _MOST_THREADS)
+    grid = positions.flip(0).movedim(0, -1).unflatten(0, (parts, -1))
+    image = torch.from_numpy(np.ascontiguousarray(data[IMAGE])).expand(parts, -1, -1, -1, -1)
+    image = functional.grid_sample(image, grid, "bilinear", "border", align_corners=False)
+
+    nearest = torch.zeros(sides, dtype=torch.int32)
+    for position, side in zip(positions, sides, strict=True):
+        nearest.mul_(side).add_(position.add_(1).mul_(side / 2).clamp_(0, side - 1).int())
+    label = data[LABEL].take(nearest.numpy())
+    return {IMAGE: image.transpose(0, 1).flatten(1, 2).numpy(), LABEL: label[None]}

@@ -66,7 +66,8 @@ def lesion_uncertainty(ensemble: Ensemble, segmentation: Segmentation) -> Lesion
         gains.append(np.append(0, found.means(_log(member[at]) - _log(mean[at])))[match])
 
     inside = ensemble.positions(lesions)
-    voxel = voxel_uncertainty(ensemble.probabilities[:, :, inside])
+    log_mean = _log(mean[inside])
+    voxel = voxel_uncertainty(ensemble.probabilities.take(inside, axis=2))
     pairwise_dsc, global_iou = _agreement(segmentation.table, np.array(matches), np.array(sizes))
     measures = LesionUncertainty(
         ddu=1 - np.mean(ious, axis=0),
@@ -77,7 +78,9 @@ def lesion_uncertainty(ensemble: Ensemble, segmentation: Segmentation) -> Lesion
         mean_mi=lesions.means(voxel.mi),
         mean_epkl=lesions.means(voxel.epkl),
         mean_rmi=lesions.means(voxel.rmi),
-        srmi=lesions.means((_log(mean[inside]) - _log(members[:, inside])).mean(axis=0)),
+        srmi=lesions.means(
+            np.mean([log_mean - _log(member[inside]) for member in members], axis=0)
+        ),
         smi=np.mean(gains, axis=0),
         vvc=_ratio(np.std(sizes, axis=0), np.mean(sizes, axis=0), empty=0),
         pairwise_dsc=pairwise_dsc,

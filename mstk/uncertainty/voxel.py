@@ -30,14 +30,17 @@ class VoxelUncertainty:
 
 def voxel_uncertainty(probabilities: NDArray) -> VoxelUncertainty:
     """All measures, from foreground `probabilities` of shape (members, classes, n)."""
-    members = _with_background(probabilities.astype(np.float64))
-    mean = members.mean(axis=0)
-    logs = np.log(members + _EPSILON)
-    # As sums of differences, these two are exactly 0 where the members are equal.
-    gains = logs - np.log(mean + _EPSILON)
-    mi = (members * gains).sum(axis=1).mean(axis=0)
-    rmi = -(mean * gains.mean(axis=0)).sum(axis=0)
-    eoe = entropy(mean[1:])
+    foreground = probabilities.mean(axis=0, dtype=np.float64)
+    mean = _with_background(foreground)
+    log_mean = np.log(mean + _EPSILON)
+    mi, rmi = np.zeros((2, mean.shape[1]))
+    for member in probabilities:
+        p = _with_background(member.astype(np.float64))
+        # As sums of these differences, both measures are exactly 0 where the members are equal.
+        gain = (np.log(p + _EPSILON) - log_mean) / len(probabilities)
+        mi += (p * gain).sum(axis=0)
+        rmi -= (mean * gain).sum(axis=0)
+    eoe = entropy(foreground)
     return VoxelUncertainty(-mean.max(axis=0), eoe, eoe - mi, mi, mi + rmi, rmi)
 
 
@@ -48,5 +51,5 @@ def entropy(probabilities: NDArray) -> NDArray:
 
 
 def _with_background(foreground: NDArray) -> NDArray:
-    background = np.maximum(1 - foreground.sum(axis=-2, keepdims=True), 0)
-    return np.concatenate([background, foreground], axis=-2)
+    background = np.maximum(1 - foreground.sum(axis=0, keepdims=True), 0)
+    return np.concatenate([background, foreground])

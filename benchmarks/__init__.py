@@ -1,0 +1,1 @@
+"""Times mstk beside its baselines. Run `bash bash/benchmark.sh --help`."""

@@ -1,0 +1,33 @@
+"""Times mstk beside MONAI on the CPU, and prints the ratios. Keep the machine otherwise idle."""
+
+import argparse
+import os
+import tempfile
+from pathlib import Path
+
+from benchmarks import prediction, training
+from benchmarks.measure import apart, describe_machine
+
+SUITES = {"prediction": prediction.run, "training": training.run}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="benchmark.sh", description=__doc__)
+    parser.add_argument("--only", choices=SUITES, help="run one suite")
+    parser.add_argument("--rounds", type=int, default=3, help="times to run each contender")
+    parser.add_argument("--work", type=Path, help="keep the trained models here, for the next run")
+    options = parser.parse_args()
+    data = Path(os.environ.get("MSTK_DATA", "")).resolve()
+    if not (data / "ms" / "one_site.csv").is_file():
+        parser.error("set MSTK_DATA to the data folder that docs/development.md describes")
+    apart(describe_machine)
+    with tempfile.TemporaryDirectory() as scratch:
+        work = options.work or Path(scratch)
+        work.mkdir(parents=True, exist_ok=True)
+        for name, run in SUITES.items():
+            if options.only in (None, name):
+                run(data, work, options.rounds)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,70 @@
+"""Runs each contender in a process of its own, so that none inherits another's tuning."""
+
+import logging
+import multiprocessing
+import resource
+import statistics
+import sys
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Measured:
+    """The median of a contender's figures over the rounds, their range, and its peak memory."""
+
+    median: float
+    low: float
+    high: float
+    peak_gb: float
+
+    def __str__(self) -> str:
+        return f"{self.median:8.2f}  ({self.low:.2f} to {self.high:.2f})  {self.peak_gb:.2f} GB"
+
+
+def compare(contenders: dict[str, Callable[[], float]], rounds: int) -> dict[str, Measured]:
+    """Run the contenders in turn, `rounds` times over, and print what each returned."""
+    runs: dict[str, list[tuple[float, float]]] = {name: [] for name in contenders}
+    for _ in range(rounds):
+        for name, contender in contenders.items():
+            runs[name].append(apart(contender))
+    measured = {}
+    for name, results in runs.items():
+        figures, peaks = zip(*results, strict=True)
+        measured[name] = Measured(
+            statistics.median(figures), min(figures), max(figures), max(peaks)
+        )
+        print(f"  {name:48}{measured[name]}", flush=True)
+    return measured
+
+
+def apart(function: Callable) -> tuple[float, float]:
+    """A function's result and peak memory in GB, from a fresh process."""
+    with ProcessPoolExecutor(1, mp_context=multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(_with_peak, function).result()
+
+
+def print_ratio(name: str, value: float, target: str) -> None:
+    print(f"  {name:48}{value:8.2f}  (target: {target})", flush=True)
+
+
+def describe_machine() -> None:
+    import monai
+    import torch
+
+    from mstk.networks.backend import Backend
+
+    processor = torch.cpu.get_capabilities().get("cpu_name", "unknown processor")
+    print(f"{processor}, {torch.get_num_threads()} threads")
+    print(f"torch {torch.__version__}, MONAI {monai.__version__}")
+    if Backend.choose("cpu").dtype == torch.float32:
+        print("No native bfloat16: all contenders use float32. The targets assume bfloat16.")
+
+
+def _with_peak(function: Callable) -> tuple[float, float]:
+    logging.getLogger("mstk").setLevel(logging.ERROR)
+    result = function()
+    processes = (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)
+    peak = max(resource.getrusage(who).ru_maxrss for who in processes)
+    return result, peak * (1 if sys.platform == "darwin" else 1024) / 1e9

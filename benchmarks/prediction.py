@@ -1,0 +1,103 @@
+"""The whole prediction job against MONAI's networks alone, with the same ten members."""
+
+import subprocess
+import sys
+import tempfile
+import time
+from functools import partial
+from pathlib import Path
+
+from benchmarks.measure import apart, compare, print_ratio
+
+COHORT_SIZE = 12
+SCANS = {"lj26": "a 1.1 l brain", "ct18": "a 1.9 l brain"}
+
+
+def run(data: Path, work: Path, rounds: int) -> None:
+    ensemble, dropout = work / "ensemble", work / "dropout"
+    apart(partial(train_models, data, ensemble, dropout))
+    for name, description in SCANS.items():
+        scan, table = data / "ms" / name / "flair.nii.gz", work / f"{name}.csv"
+        table.write_text("id,flair\n" + "".join(f'{n},"{scan}"\n' for n in range(COHORT_SIZE)))
+        print(f"\nPrediction on {name}, {description}: seconds per scan")
+        baselines = {
+            f"{kind} MONAI, networks alone, {batch} window(s) a batch": partial(
+                monai_seconds, ensemble, scan, kind == "tuned", batch
+            )
+            for kind in ("stock", "tuned")
+            for batch in (1, 4)
+        }
+        ours = {
+            "mstk, whole job": partial(mstk_seconds, ensemble, table),
+            "mstk, whole job, ten dropout passes": partial(mstk_seconds, dropout, table),
+            "mstk, command line, with start-up": partial(command_seconds, ensemble, table),
+        }
+        seconds = {name: m.median for name, m in compare(baselines | ours, rounds).items()}
+        job, sampled, _ = (seconds[name] for name in ours)
+        for kind, target in (("stock", "25 or more"), ("tuned", "2 or more")):
+            fastest = min(value for name, value in seconds.items() if name.startswith(kind))
+            print_ratio(f"faster {kind} MONAI / mstk", fastest / job, target)
+        print_ratio("dropout passes / members", sampled / job, "1.5 or less")
+
+
+def train_models(data: Path, ensemble: Path, dropout: Path) -> None:
+    """Briefly trained networks: untrained ones would give no lesions to measure."""
+    from mstk import jobs
+
+    train = partial(jobs.train, data / "ms" / "two_sites.csv", channels="flair", device="cpu")
+    train(out=ensemble, members=10, steps=100)
+    sampling = {"network.dropout": 0.1, "inference.samples": 10}
+    train(out=dropout, members=1, steps=100, overrides=sampling)
+
+
+def mstk_seconds(model: Path, table: Path) -> float:
+    """Loading the model, and reading, networks, measures and every file for each scan."""
+    import mstk.inference.predictor  # noqa: F401  Imports are left out on both sides.
+    from mstk import jobs
+
+    with tempfile.TemporaryDirectory(dir=model.parent) as out:
+        started = time.perf_counter()
+        done = jobs.predict(model, table, out=out, device="cpu").done
+        return (time.perf_counter() - started) / len(done)
+
+
+def command_seconds(model: Path, table: Path) -> float:
+    with tempfile.TemporaryDirectory(dir=model.parent) as out:
+        command = [sys.executable, "-m", "mstk", "predict", model, table, "--out", out]
+        started = time.perf_counter()
+        subprocess.run([*command, "--device", "cpu"], check=True, capture_output=True)
+        return (time.perf_counter() - started) / COHORT_SIZE
+
+
+def monai_seconds(model: Path, scan: Path, tuned: bool, batch: int) -> float:
+    """Stock: float32 on the whole grid. Tuned: cropped, channels-last, bfloat16 if native."""
+    import nibabel as nib
+    import torch
+    from monai.inferers import sliding_window_inference
+    from monai.transforms import CropForeground, NormalizeIntensity
+
+    from mstk.config.model import Model
+    from mstk.networks.backend import Backend
+    from mstk.networks.weights import load_members
+
+    members = load_members(Model.load(model), model)
+    image = NormalizeIntensity(nonzero=True)(nib.load(scan).get_fdata(dtype="float32")[None])
+    layout = torch.channels_last_3d if tuned else torch.contiguous_format
+    bfloat16 = tuned and Backend.choose("cpu").dtype == torch.bfloat16
+    if tuned:
+        image = CropForeground(lambda values: values != 0)(image)
+
+    @torch.inference_mode()
+    def segment(member: torch.nn.Module) -> None:
+        def network(windows: torch.Tensor) -> torch.Tensor:
+            with torch.autocast("cpu", torch.bfloat16, enabled=bfloat16):
+                return member(windows.contiguous(memory_format=layout)).float()
+
+        sliding_window_inference(image.as_tensor()[None], 96, batch, network, 0.25, "gaussian")
+
+    members = [member.to(memory_format=layout) for member in members]
+    segment(members[0])  # warm-up
+    started = time.perf_counter()
+    for member in members:
+        segment(member)
+    return time.perf_counter() - started
