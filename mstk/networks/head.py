@@ -9,6 +9,7 @@ from typing import Any, TypeGuard
 
 import torch
 from torch import nn
+from torch.nn import functional
 
 _MOST_OUTPUTS = 4
 
@@ -46,11 +47,9 @@ class _ThinTransposed(torch.autograd.Function):
         ctx: Any, x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor
     ) -> torch.Tensor:
         ctx.save_for_backward(x, weight)
-        batch, channels, *size = x.shape
+        batch, _, *size = x.shape
         dims = len(size)
-        voxels = x.movedim(1, -1).reshape(-1, channels)
-        taps = weight.movedim(0, -1).reshape(-1, channels) @ voxels.T
-        taps = taps.view(-1, *[3] * dims, batch, *size)
+        taps = (_rows(weight, 0) @ _rows(x, 1).T).view(-1, *[3] * dims, batch, *size)
         for axis, side in enumerate(size):
             tap0, _, tap2 = taps.unbind(1 + axis)
             tap2.narrow(axis - dims, 0, side - 1).add_(tap0.narrow(axis - dims, 1, side - 1))
@@ -66,9 +65,17 @@ class _ThinTransposed(torch.autograd.Function):
     def backward(ctx: Any, *gradients: torch.Tensor) -> tuple[torch.Tensor, ...]:
         x, weight = ctx.saved_tensors
         (gradient,) = gradients
-        ones = [1] * (x.ndim - 2)
-        of_x, of_weight, _ = torch.ops.aten.convolution_backward(
-            gradient, x, weight, None, [2] * len(ones), ones, ones, True, ones, 1,
-            [True, True, False],
-        )  # fmt: skip
+        channels, dims = x.shape[1], x.ndim - 2
+        windows = functional.pad(gradient, (1, 0) * dims)
+        for axis in range(2, x.ndim):
+            windows = windows.unfold(axis, 3, 2)
+        # The gradient of each tap at each input voxel, laid out like the taps of the forward pass
+        of_taps = windows.permute(1, *range(x.ndim, x.ndim + dims), 0, *range(2, x.ndim))
+        of_taps = of_taps.reshape(-1, x.numel() // channels)
+        of_x = (of_taps.T @ _rows(weight, 0)).view(x.movedim(1, -1).shape).movedim(-1, 1)
+        of_weight = (of_taps @ _rows(x, 1)).view(weight.movedim(0, -1).shape).movedim(-1, 0)
         return of_x, of_weight, gradient.sum([0, *range(2, x.ndim)])
+
+
+def _rows(tensor: torch.Tensor, channel_axis: int) -> torch.Tensor:
+    return tensor.movedim(channel_axis, -1).reshape(-1, tensor.shape[channel_axis])

@@ -55,8 +55,9 @@ class _LearnedLeak(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *gradients: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         (x,), (gradient,) = ctx.saved_tensors, gradients
-        of_slope = x.clamp(max=0).mul_(gradient).sum().float().reshape(1)
+        scratch = x.clamp(max=0).mul_(gradient)
+        of_slope = scratch.sum().float().reshape(1)
         of_x = torch.ops.aten.leaky_relu_backward.grad_input(
-            gradient, x, ctx.slope, False, grad_input=torch.empty_like(x)
+            gradient, x, ctx.slope, False, grad_input=scratch
         )
         return of_x, of_slope
