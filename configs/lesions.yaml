@@ -53,7 +53,7 @@ schedule:
   min_gain: 1.0e-4
 
 validation:
-  ndsc_r: 0.001
+  ndsc_r: 0.02  # a smaller r keeps weights that draw large lesions too small
   subject_share: 0.2
   min_subjects: 5
 

@@ -1,7 +1,6 @@
 """CSV files as people save them, and as spreadsheets can safely open them."""
 
 import csv
-import io
 import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -34,13 +33,9 @@ def read_sheet(path: Path, *, key: str) -> Sheet:
 
     The header also tells the separator. Rows above it, empty rows and empty columns are dropped.
     """
-    text = read_text(path)
-    readings = [rows for sep in _SEPARATORS if (rows := _from_header(text, sep, key, path))]
-    if not readings:
-        raise InputError(
-            f"{path} has no '{key}' column. Give a CSV file in UTF-8 whose header names one."
-        )
-    (_, header), *body = min(readings, key=lambda rows: (rows[0][0], -len(rows[0][1])))
+    lines = read_text(path).split("\n")
+    start, separator = _find_header(lines, key, path)
+    (_, header), *body = _parse(lines, start, separator, path)
     named = [index for index, name in enumerate(header) if name]
     names = [header[index].lower() for index in named]
     if repeated := [name for name in names if names.count(name) > 1]:
@@ -66,16 +61,29 @@ def write_sheet(path: Path, columns: Sequence[str], rows: Iterable[Row]) -> None
         writer.writerows([_format(row.get(column)) for column in columns] for row in rows)
 
 
-def _from_header(text: str, separator: str, key: str, path: Path) -> list[tuple[int, list[str]]]:
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-    rows: list[tuple[int, list[str]]] = []
+def _find_header(lines: Sequence[str], key: str, path: Path) -> tuple[int, str]:
+    for index, line in enumerate(lines):
+        for separator in sorted(_SEPARATORS, key=line.count, reverse=True):
+            if key in (cell.strip().strip('"').strip().lower() for cell in line.split(separator)):
+                return index, separator
+    raise InputError(f"{path} has no '{key}' column. Give a CSV file whose header names one.")
+
+
+def _parse(
+    lines: Sequence[str], start: int, separator: str, path: Path
+) -> list[tuple[int, list[str]]]:
+    """The rows from index `start` on that hold something, each with its first line's number."""
+    rest = (line.rstrip(" ") + "\n" for line in lines[start:])
+    # Without `strict`, a stray quote would swallow all later rows.
+    reader = csv.reader(rest, delimiter=separator, skipinitialspace=True, strict=True)
+    rows, line = [], start + 1
     try:
         for raw in reader:
-            cells = [cell.strip() for cell in raw]
-            if any(cells) and (rows or key in map(str.lower, cells)):
-                rows.append((reader.line_num, cells))
+            if any(cells := [cell.strip() for cell in raw]):
+                rows.append((line, cells))
+            line = start + reader.line_num + 1
     except csv.Error as error:
-        raise InputError(f"{path}, line {reader.line_num}: {error}. Check its quotes.") from None
+        raise InputError(f"{path}, line {line}: {error}. Check its quotes.") from None
     return rows
 
 

@@ -136,7 +136,7 @@ class Placement:
 
     def to_box(self, volume: NDArray) -> NDArray[np.float32]:
         """Bring a volume on the network's grid back to the box."""
-        back = orientations.ornt_transform(self.turn, orientations.axcodes2ornt("RAS"))
+        back = orientations.ornt_transform(orientations.axcodes2ornt("RAS"), self.turn)
         return orientations.apply_orientation(resample(volume, self.turned_shape), back)
 
 
