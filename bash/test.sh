@@ -1,0 +1,12 @@
+#!/usr/bin/env bash
+# Installs mstk with its test tools, then runs the linters and the tests.
+# Usage: [MSTK_DATA=DIR] bash bash/test.sh [options of pytest]
+source "$(dirname "${BASH_SOURCE[0]}")/environment.sh"
+install_extras all,dev
+[[ -z ${MSTK_DATA:-} ]] || MSTK_DATA=$(cd "$MSTK_DATA" && pwd)
+cd "$root"
+"$python" -m ruff check .
+"$python" -m ruff format --check .
+"$python" -m mypy mstk
+"$(dirname "$python")/lint-imports"
+exec "$python" -m pytest "$@"

@@ -1,0 +1,100 @@
+import os
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+from typer.testing import CliRunner
+
+from mstk.cli.main import app
+from tests.helpers import TINY, make_cohort, read_csv
+
+ROOT = Path(__file__).parents[2]
+
+
+def mstk(*arguments):
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+
+
+def test_the_commands_chain(cohort, tmp_path):
+    settings = [f"--set={key}={value}" for key, value in TINY.items()]
+    model, results = tmp_path / "model", tmp_path / "results"
+    trained = mstk("train", cohort, "--out", model, "--members", 2, "--steps", 7, *settings)
+    assert trained.exit_code == 0
+    assert "Validation uses the training scans" in trained.stderr
+    assert "7 steps a member" in mstk("info", model).stdout
+
+    weights = sorted(model.glob("member-*"))
+    shown = mstk("import", *weights, "--channels", "flair", "--out", tmp_path / "imported").stdout
+    for assumption in ("z-scored", "bounding box", "each scan's own", "strides [2, 2]"):
+        assert assumption in shown
+    assert mstk("predict", model, cohort, "--split", "test", "--out", results).exit_code == 0
+    assert (
+        mstk("uncertainty", results, "--threshold", 0.3, "--out", tmp_path / "low").exit_code == 0
+    )
+    assert "Mean of 1 scan(s)" in mstk("evaluate", tmp_path / "low", "--out", tmp_path / "e").stdout
+
+
+def test_the_exit_status_tells_failed_cases_from_bad_input(model, tmp_path):
+    cases = make_cohort(tmp_path)
+    (tmp_path / "s1" / "flair.nii.gz").unlink()
+    some = mstk("predict", model, cases, "--out", tmp_path / "out")
+    assert some.exit_code == 1
+    assert "Error: s1: " in some.stderr
+    bad = mstk("train", cases, "--out", tmp_path / "model", "--set", "[red]x=1")
+    assert bad.exit_code == 2
+    assert "unknown key '[red]x'" in bad.stderr
+
+
+def test_commands_without_a_network_do_not_import_torch(model, results, tmp_path):
+    script = (
+        "import sys; from mstk import jobs; import mstk.cli.main;"
+        "model, results, out = sys.argv[1:]; jobs.info(model);"
+        "jobs.uncertainty(results, out=out + '/u'); jobs.evaluate(results, out=out + '/e');"
+        "print('torch' in sys.modules)"
+    )
+    shown = subprocess.check_output([sys.executable, "-c", script, model, results, tmp_path])
+    assert shown.strip() == b"False"
+
+
+@pytest.mark.parametrize(
+    ("script", "command"),
+    [("train", "train"), ("predict", "predict"), ("precompute_les_uncs", "uncertainty")],
+)
+def test_wrappers_work_from_any_folder_and_pass_on_arguments_and_status(script, command, tmp_path):
+    def run(*arguments):
+        return subprocess.run(
+            ["bash", ROOT / "bash" / f"{script}.sh", *arguments],
+            cwd=tmp_path,
+            env=os.environ | {"MSTK_PYTHON": sys.executable},
+            capture_output=True,
+            text=True,
+        )
+
+    assert f"Usage: mstk {command}" in run("--help").stdout
+    failed = run(*["no such thing"] * (2 if command == "predict" else 1), "--out", "out")
+    assert failed.returncode == 2
+    assert failed.stderr.startswith("Error: no such thing ")
+
+
+def test_the_wheel_holds_every_module_and_runs_the_demo_outside_the_checkout(tmp_path):
+    source, site = tmp_path / "source", tmp_path / "site"
+    shutil.copytree(
+        ROOT, source, ignore=shutil.ignore_patterns(".*", "demo", "build", "*.egg-info")
+    )
+    build = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "-o", tmp_path, source]
+    subprocess.run(build, check=True, capture_output=True)
+    with zipfile.ZipFile(next(tmp_path.glob("mstk_imaging-*.whl"))) as wheel:
+        modules = {path.relative_to(ROOT).as_posix() for path in (ROOT / "mstk").rglob("*.py")}
+        assert modules | {"mstk/recipes/lesions.yaml"} <= set(wheel.namelist())
+        wheel.extractall(site)
+
+    demo = [sys.executable, "-m", "mstk", "demo", "--out", tmp_path / "demo"]
+    shown = subprocess.run(demo, cwd=site, check=True, capture_output=True, text=True).stdout
+    assert "synthetic" in shown
+    assert float(read_csv(tmp_path / "demo/evaluation/summary.csv")[0]["mean"]) > 0.75
+    lesions = read_csv(tmp_path / "demo/results/lesions.csv")
+    true, false = ([float(r["ddu"]) for r in lesions if r["type"] == kind] for kind in ("TP", "FP"))
+    assert not false or sum(false) / len(false) > sum(true) / len(true)

@@ -1,0 +1,78 @@
+import json
+
+import pytest
+
+from mstk.config.loading import built_in_recipes, load_recipe, parse_override
+from mstk.config.recipe import DEFAULT_MASK_RULE
+from mstk.config.run import Run
+from mstk.errors import InputError
+
+
+def test_three_recipes_ship():
+    assert set(built_in_recipes()) == {"lesions", "cortical", "cortical-mcdp"}
+
+
+@pytest.mark.parametrize(
+    ("name", "members", "dropout", "samples"),
+    [("cortical", 10, 0, 1), ("cortical-mcdp", 1, 0.1, 10)],
+)
+def test_cortical_recipes_hold_the_published_values(name, members, dropout, samples):
+    recipe = load_recipe(name)
+    assert (recipe.members, recipe.inference.samples) == (members, samples)
+    assert list(recipe.network.model_dump().values()) == [
+        3, (32, 64, 128, 256), (2, 2, 2), "batch", 0, dropout,
+    ]  # fmt: skip
+    assert list(recipe.patches.model_dump().values()) == [96, 128, 0.8, 32, 8]
+    assert list(recipe.augmentation.model_dump().values()) == [
+        0.4, 0.1, 0.3, 0.1, 0.1, 0.5, 0.5, 9, 0.1,
+    ]  # fmt: skip
+    assert list(recipe.loss.model_dump().values()) == [2e5, 2, 0]
+    assert list(recipe.optimiser.model_dump().values()) == [1e-2, 0.01, 0]
+    assert list(recipe.schedule.model_dump().values()) == [400, 400, 10, 0.5, 1e-7, 100, 1e-10]
+    assert list(recipe.mask.model_dump().values()) == [0.55, 3, "voxels", 18]
+    assert (recipe.validation.ndsc_r, recipe.inference.window) == (2e-5, 96)
+
+
+def test_a_file_changes_its_base_and_overrides_change_the_file(tmp_path):
+    path = tmp_path / "mine.yaml"
+    path.write_bytes(b"\xef\xbb\xbfBase: cortical\r\nPatches:\r\n  Size: 64\r\nmembers: 2\r\n")
+    recipe = load_recipe(path, dict([parse_override("members=4"), ("mask.threshold", "4e-1")]))
+    assert (recipe.patches.size, recipe.patches.block) == (64, 128)
+    assert (recipe.members, recipe.mask.threshold) == (4, 0.4)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("patches: {sise: 3}", "unknown key 'patches.sise'. Did you mean 'patches.size'"),
+        ("learning_rate: 0.1", "Did you mean 'optimiser.learning_rate'"),
+        ("members: 0", "members is 0"),
+        ("patches: {size: 50}", "multiple of 8"),
+        ("network: {strides: [2, 2]}", "need 3 strides"),
+        ("inference: {samples: 5}", "without dropout"),
+        ("preprocessing: {orientation: RAR}", "no orientation"),
+        ("loss: {dice_weight: 1}\nloss: {focal_weight: 2}", "line 2: 'loss' is given twice"),
+        ("members: [", "Correct the YAML"),
+        ("just words", "not a recipe"),
+        ("base: mine.yaml", "its own base"),
+        ("base: other", "no recipe 'other'"),
+    ],
+)
+def test_a_faulty_recipe_is_explained(tmp_path, text, message):
+    (tmp_path / "mine.yaml").write_text(text)
+    with pytest.raises(InputError, match=message):
+        load_recipe(tmp_path / "mine.yaml")
+
+
+@pytest.mark.parametrize(
+    ("voxel_mm3", "voxels"), [(1, 3), (0.9999, 3), (0.125, 24), (2, 2), (6, 1)]
+)
+def test_a_minimum_volume_becomes_voxels(voxel_mm3, voxels):
+    assert DEFAULT_MASK_RULE.changed("", size_unit="mm3").min_voxels(voxel_mm3) == voxels
+    assert DEFAULT_MASK_RULE.min_voxels(voxel_mm3) == 3
+
+
+def test_a_newer_format_is_refused(tmp_path):
+    (tmp_path / "run.json").write_text(json.dumps({"format_version": 99}))
+    with pytest.raises(InputError, match=r"version 99.*Upgrade"):
+        Run.load(tmp_path)

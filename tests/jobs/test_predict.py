@@ -1,0 +1,221 @@
+import json
+import shutil
+
+import nibabel as nib
+import numpy as np
+import pytest
+import torch
+from monai.inferers import SliceInferer, sliding_window_inference
+from monai.transforms import NormalizeIntensity
+from scipy import ndimage, special
+from scipy.spatial.transform import Rotation
+
+from mstk import jobs
+from mstk.errors import InputError
+from mstk.networks.backend import Backend
+from tests.helpers import (
+    ORIENTATIONS,
+    blob_scan,
+    contents,
+    dice,
+    load,
+    make_cohort,
+    random_unet,
+    read_csv,
+    save,
+    write_csv,
+)
+
+
+def imported(folder, networks, channels="flair", **options):
+    paths = [folder / f"{index}.pt" for index in range(len(networks))]
+    for network, path in zip(networks, paths, strict=True):
+        torch.save(network.state_dict(), path)
+    jobs.import_weights(paths, channels=channels, out=folder / "model", **options)
+    return folder / "model"
+
+
+@torch.no_grad()
+def monai_probability(networks, scan, window):
+    box = ndimage.find_objects((scan != 0).astype(int))[0]
+    image = NormalizeIntensity(nonzero=True)(scan[box][None].copy()).as_tensor()[None]
+    members = []
+    for network in networks:
+        if network.dimensions == 2:
+            logits = SliceInferer(2, (window, window), mode="gaussian")(image, network)[0]
+        else:
+            logits = sliding_window_inference(image, window, 1, network, 0.25, "gaussian")[0]
+        members.append(logits.sigmoid()[0] if len(logits) == 1 else logits.softmax(0)[1])
+    probability = np.zeros_like(scan)
+    probability[box] = torch.stack(members).mean(0).numpy()
+    return probability * (scan != 0)
+
+
+@pytest.mark.parametrize("window", [16, 24, 48])
+@pytest.mark.parametrize(
+    "options", [{}, {"outputs": 2}, {"norm": "instance"}, {"dims": 2}], ids=str
+)
+def test_fixed_float32_windows_equal_monai(tmp_path, options, window):
+    networks, scan = [random_unet(seed, **options) for seed in (0, 1)], blob_scan(0)[0]
+    path = save(tmp_path / "scan.nii.gz", scan, np.diag([-1, 1, 2, 1]))
+    jobs.predict(
+        imported(tmp_path, networks), path, out=tmp_path / "out", window=window, precision="float32"
+    )
+    expected = monai_probability(networks, scan, window)
+    np.testing.assert_allclose(load(tmp_path / "out/scan/probability.nii.gz"), expected, atol=1e-5)
+
+
+def test_the_published_network_equals_monai_on_a_real_scan(data, tmp_path):
+    network = random_unet(widths=(32, 64, 128, 256), strides=(2, 2, 2))
+    path = data / "ms" / "lj26" / "flair.nii.gz"
+    jobs.predict(
+        imported(tmp_path, [network]), path, out=tmp_path / "out", window=96, precision="float32"
+    )
+    expected = monai_probability([network], np.ascontiguousarray(load(path)), 96)
+    np.testing.assert_allclose(load(tmp_path / "out/flair/probability.nii.gz"), expected, atol=1e-4)
+
+
+def test_the_default_precision_keeps_the_masks(model, cohort, results, tmp_path):
+    if Backend.choose().dtype == torch.float32:
+        pytest.skip("the default precision is float32 here")
+    jobs.predict(model, cohort, out=tmp_path, precision="float32")
+    masks = [[load(f / f"s{n}" / "mask.nii.gz") > 0 for n in range(3)] for f in (results, tmp_path)]
+    assert dice(*np.array(masks)) >= 0.995
+
+
+def test_the_tables_describe_the_images(results):
+    case = read_csv(results / "cases.csv")[2]
+    names = ("prediction", "probability", "uncertainty", "lesions")
+    mask, probability, uncertainty, numbers = (load(results / case[name]) for name in names)
+    assert (mask.dtype, probability.dtype) == (np.uint8, np.float32)
+    np.testing.assert_array_equal(mask, numbers > 0)
+    assert probability[mask > 0].min() >= 0.5
+    entropy = special.entr(probability) + special.entr(1 - probability)
+    np.testing.assert_allclose(uncertainty, entropy, atol=1e-6)
+    rows = [row for row in read_csv(results / "lesions.csv") if row["id"] == "s2"]
+    assert int(case["lesion_count"]) == len(rows) == numbers.max() > 0
+    assert float(case["lesion_volume_ml"]) == pytest.approx(mask.sum() / 1000)
+    for row in rows:
+        centroid = np.argwhere(numbers == int(row["lesion"])).mean(axis=0)
+        assert [float(row[f"{axis}_mm"]) for axis in "xyz"] == pytest.approx(centroid)
+    assert (results / case["flair"]).is_file()
+
+
+def test_all_48_orientations_and_an_oblique_one_give_the_same_mask(model, results, tmp_path):
+    upright = nib.Nifti1Image(blob_scan(2)[0], np.eye(4))
+    tilt = nib.affines.from_matvec(Rotation.from_rotvec([0.2, 0.1, -0.3]).as_matrix(), [4, 5, 6])
+    scans = [*map(upright.as_reoriented, ORIENTATIONS), nib.Nifti1Image(upright.dataobj, tilt)]
+    for index, scan in enumerate(scans):
+        nib.save(scan, tmp_path / f"{index}.nii")
+    table = write_csv(tmp_path / "all.csv", [{"id": n, "flair": f"{n}.nii"} for n in range(49)])
+    jobs.predict(model, table, out=tmp_path / "out")
+    expected = load(results / "s2" / "mask.nii.gz")
+    for index, scan in enumerate(scans):
+        mask = nib.load(tmp_path / "out" / str(index) / "mask.nii.gz")
+        np.testing.assert_allclose(mask.affine, scan.affine, atol=1e-6)
+        np.testing.assert_array_equal(nib.as_closest_canonical(mask).dataobj, expected)
+
+
+def test_another_spacing_is_resampled_and_restored(model, tmp_path):
+    scan, label = (v.repeat(2, axis=0).repeat(2, axis=1)[:, :, ::2] for v in blob_scan(2))
+    path = save(tmp_path / "thick.nii.gz", scan, np.diag([0.5, 0.5, 2, 1]))
+    jobs.predict(model, path, out=tmp_path / "out")
+    mask, probability = (load(tmp_path / f"out/thick/{n}.nii.gz") for n in ("mask", "probability"))
+    assert dice(mask > 0, label > 0) > 0.75
+    found, _ = ndimage.label(probability >= 0.5, ndimage.generate_binary_structure(3, 2))
+    three_mm3 = np.bincount(found.ravel()) >= 6
+    np.testing.assert_array_equal(mask, (found > 0) & three_mm3[found])
+
+
+def test_nan_voxels_are_counted_and_do_not_hide_the_lesions(model, tmp_path, caplog):
+    scan, label = blob_scan(2)
+    scan[3, 4, 2:5] = np.nan, np.inf, -np.inf
+    jobs.predict(model, save(tmp_path / "scan.nii", scan), out=tmp_path / "out")
+    assert "3 NaN or infinite voxels" in caplog.text
+    assert dice(load(tmp_path / "out/scan/mask.nii.gz") > 0, label > 0) > 0.85
+
+
+def test_bad_scans_cost_only_themselves(model, tmp_path):
+    cases = make_cohort(tmp_path, ["test"] * 5)
+    truncated = tmp_path / "s1" / "flair.nii.gz"
+    truncated.write_bytes(truncated.read_bytes()[:5000])
+    save(tmp_path / "s3" / "flair.nii.gz", blob_scan(0)[0] * 0)
+    result = jobs.predict(model, cases, out=tmp_path / "out")
+    assert result.done == ("s0", "s2", "s4")
+    rows = read_csv(tmp_path / "out" / "cases.csv")
+    assert [row["status"] for row in rows] == ["ok", "failed", "ok", "failed", "ok"]
+    assert "flair.nii.gz is truncated" in rows[1]["message"]
+    assert "is blank" in rows[3]["message"]
+    assert rows[1]["lesion_count"] == ""
+    names = {path.name for path in (tmp_path / "out").iterdir()}
+    assert names == {"s0", "s2", "s4", "cases.csv", "lesions.csv", "run.json"}
+
+
+def test_a_wrong_channel_count_is_refused_and_nothing_is_written(cohort, model, tmp_path):
+    two_channels = imported(tmp_path, [random_unet(channels=2)], "flair,t1")
+    stacked = save(tmp_path / "both.nii", np.stack([blob_scan(0)[0]] * 2, axis=-1))
+    for used, cases, message in [
+        (two_channels, cohort, "no column 't1'"),
+        (two_channels, cohort.parent / "s0" / "flair.nii.gz", "model needs 2: flair, t1"),
+        (model, stacked, "both: .*both.nii holds 2 volumes"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            jobs.predict(used, cases, out=tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+
+
+def test_dropout_passes_differ_and_do_not_depend_on_the_cohort(cohort, tmp_path):
+    model = imported(tmp_path, [random_unet(dropout=0.2)], dropout=0.2)
+    jobs.predict(model, cohort, out=tmp_path / "all", samples=4)
+    jobs.predict(model, cohort, out=tmp_path / "one", samples=4, split="test")
+    assert contents(tmp_path / "one" / "s2") == contents(tmp_path / "all" / "s2")
+    assert float(read_csv(tmp_path / "one" / "cases.csv")[0]["psu"]) > 0
+    assert (
+        json.loads((tmp_path / "one/run.json").read_text())["networks"]["inference"]["samples"] == 4
+    )
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"samples": 5}, "without dropout"),
+        ({"window": 30}, "multiple of 4"),
+        ({"precision": "half"}, "auto or float32"),
+        ({"split": "val"}, "its splits: test, train"),
+    ],
+)
+def test_unsuitable_options_are_refused(model, cohort, tmp_path, options, message):
+    with pytest.raises(InputError, match=message):
+        jobs.predict(model, cohort, out=tmp_path, **options)
+
+
+def test_ids_stay_text_and_the_users_columns_survive(model, cohort, tmp_path):
+    scan = cohort.parent / "s0" / "flair.nii.gz"
+    rows = [{"id": name, "flair": scan, "status": "RRMS"} for name in ("../x", "=1+1", "run.json")]
+    jobs.predict(model, write_csv(tmp_path / "in.csv", rows), out=tmp_path / "deep" / "out")
+    assert [path.name for path in (tmp_path / "deep").iterdir()] == ["out"]
+    written = read_csv(tmp_path / "deep/out/cases.csv")
+    assert [(row["id"], row["input_status"]) for row in written] == [
+        ("../x", "RRMS"), ("'=1+1", "RRMS"), ("run.json", "RRMS"),
+    ]  # fmt: skip
+    assert jobs.uncertainty(tmp_path / "deep/out", out=tmp_path / "again").done == (
+        "../x", "=1+1", "run.json",
+    )  # fmt: skip
+
+
+def test_neither_inputs_nor_other_results_are_overwritten(model, cohort, tmp_path):
+    data = shutil.copytree(cohort.parent, tmp_path / "data")
+    (tmp_path / "mine").mkdir()
+    (tmp_path / "mine" / "lesions.csv").write_text("my own work")
+    jobs.predict(model, data / "s0" / "flair.nii.gz", out=tmp_path / "out")
+    before = contents(tmp_path)
+    for cases, out, message in [
+        (data, data, "overwrite the input"),
+        (data, tmp_path / "mine", "already holds lesions.csv"),
+        (data, data / "cases.csv" / "below", "is a file"),
+        (data / "s1" / "flair.nii.gz", tmp_path / "out", r"results of other scans \(flair\)"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            jobs.predict(model, cases, out=out)
+    jobs.predict(model, data / "s0" / "flair.nii.gz", out=tmp_path / "out")
+    assert contents(tmp_path) == before

@@ -1,0 +1,91 @@
+import numpy as np
+import pytest
+from monai.transforms import NormalizeIntensity
+from scipy import ndimage
+from scipy.spatial.transform import Rotation
+
+from mstk.config.loading import load_recipe
+from mstk.config.recipe import Preprocessing
+from mstk.images.geometry import Grid
+from mstk.transforms.intensity import RandShiftScaled
+from mstk.transforms.patches import ListCentresd, RandPatchd
+from mstk.transforms.pipeline import training_transform
+from mstk.transforms.prepare import IGNORED, prepare_scan
+from mstk.transforms.spatial import RandFlipTurnd, warp
+from tests.helpers import TINY, blob_scan
+
+
+def test_preparation_crops_and_z_scores_each_channel_like_monai():
+    channels = [blob_scan(0)[0], blob_scan(1)[0] * 7]
+    before = np.stack(channels)
+    unchanged = Preprocessing(orientation=None, spacing_mm=None)
+    scan = prepare_scan(channels, Grid.centred(before.shape[1:], (1, 1, 1)), unchanged)
+    expected = NormalizeIntensity(nonzero=True, channel_wise=True)(before.copy())
+    np.testing.assert_allclose(scan.image, expected[:, 2:-3, 3:-2, 1:-2], atol=1e-4)
+    np.testing.assert_array_equal(channels, before)
+
+
+def test_resampled_truth_takes_the_class_that_covers_most():
+    numbers = np.array([0, 0, 0, 0, 2, 2, 2, 2, 1, 1, 1, 1], np.uint8).reshape(-1, 1, 1)
+    coarser = Preprocessing(orientation="LAS", spacing_mm=(2, 1, 1))
+    scan = prepare_scan([numbers + np.float32(1)], Grid.centred(numbers.shape, (1, 1, 1)), coarser)
+    ignore = (np.arange(12) < 2).reshape(-1, 1, 1)
+    assert scan.place_truth(numbers, ignore).ravel().tolist() == [1, 1, 2, 2, 0, IGNORED]
+
+
+def test_patches_hold_a_lesion_in_the_stated_share_and_at_varied_places():
+    label = np.zeros((1, 60, 60, 60), np.uint8)
+    label[0, 30, 30, 30] = 1
+    sample = ListCentresd((8, 8, 8))({"image": np.ones(label.shape, np.float32), "label": label})
+    cut = RandPatchd((8, 8, 8), (12, 12, 12), lesion_share=0.8).set_random_state(0)
+    places = np.concatenate([np.argwhere(cut(sample)["label"][0]) for _ in range(1000)])
+    assert len(places) == pytest.approx(800, abs=40)
+    assert np.bincount(places[:, 0], minlength=8)[2:7].min() > 120
+
+
+def test_each_axis_flips_on_its_own():
+    cube = np.arange(8).reshape(1, 2, 2, 2)
+    flip = RandFlipTurnd(3, 0.5, 0).set_random_state(0)
+    assert {flip({"image": cube, "label": cube})["image"].flat[0] for _ in range(99)} == set(
+        range(8)
+    )
+
+
+def test_intensities_move_within_their_limits():
+    sample = {"image": np.array([0, 1], np.float32).reshape(1, 2, 1, 1), "label": None}
+    change = RandShiftScaled(shift=0.1, scale=0.2, probability=1).set_random_state(0)
+    zero, one = np.array([change(sample)["image"].ravel() for _ in range(500)]).T
+    assert abs(one - zero - 1).max() == pytest.approx(0.2, abs=0.005)
+    assert abs(zero / (one - zero)).max() == pytest.approx(0.1, abs=0.005)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_warping_equals_scipys_affine_transform(seed):
+    generator = np.random.default_rng(seed)
+    image = generator.random((2, 12, 12, 12), np.float32)
+    label = generator.integers(3, size=(1, 12, 12, 12), dtype=np.uint8)
+    matrix = Rotation.from_rotvec(generator.uniform(-0.4, 0.4, 3)).as_matrix() * [1.1, 0.9, 1.2]
+    offset = 5.5 - matrix @ np.full(3, 5.5)
+    warped = warp({"image": image, "label": label}, matrix)
+    for key, volumes, order in (("image", image, 1), ("label", label, 0)):
+        expected = [
+            ndimage.affine_transform(v, matrix, offset, order=order, mode="reflect")
+            for v in volumes
+        ]
+        np.testing.assert_allclose(warped[key], expected, atol=1e-4)
+
+
+@pytest.mark.parametrize(("dims", "shape"), [(3, (16, 16, 16)), (2, (16, 16, 1))])
+def test_augmentation_keeps_image_and_label_together_and_the_scan_intact(dims, shape):
+    changes = {"network.spatial_dims": dims, "augmentation.turn_probability": 0.5}
+    shares = {"augmentation.basic_share": 0.5, "augmentation.affine_share": 0.4}
+    transform = training_transform(load_recipe(overrides=TINY | changes | shares))
+    transform.set_random_state(0)
+    label = blob_scan(0)[1][None, :14]  # shorter than a patch
+    image = label * np.float32(10)
+    image.flags.writeable = label.flags.writeable = False
+    patches = [transform({"image": image, "label": label}) for _ in range(40)]
+    assert {patch["image"].shape for patch in patches} == {(1, *shape)}
+    images, labels = (np.stack([patch[key] for patch in patches]) for key in ("image", "label"))
+    assert labels.sum() > 300
+    assert np.sum((images > 5) != labels) < 0.1 * labels.sum()
