@@ -53,7 +53,7 @@ def monai_rate(table: Path, name: str) -> float:
     """Cached scans and voxel lists, MONAI's transforms, network and losses, and a plain loop."""
     import torch
     from monai.data import CacheDataset, DataLoader
-    from monai.losses import DiceLoss, FocalLoss
+    from monai.losses import FocalLoss, TverskyLoss
     from monai.networks.nets import UNet
 
     from mstk.cases.table import CaseTable
@@ -68,7 +68,8 @@ def monai_rate(table: Path, name: str) -> float:
     loader = DataLoader(dataset, batch_size=len(files), shuffle=True)
     network = UNet(3, 2, 1, recipe.network.widths, recipe.network.strides, norm="batch")
     optimiser = torch.optim.Adam(network.parameters(), 1e-3)
-    focal, dice = FocalLoss(gamma=recipe.loss.focal_gamma), DiceLoss(sigmoid=True, batch=True)
+    focal, misses = FocalLoss(gamma=recipe.loss.focal_gamma), recipe.loss.miss_weight
+    dice = TverskyLoss(sigmoid=True, alpha=1 - misses, beta=misses, batch=True)
     batches = itertools.chain.from_iterable(itertools.repeat(loader))
     ends = []
     for batch in itertools.islice(batches, WARM_UP_STEPS + TIMED_STEPS[name]):

@@ -10,6 +10,9 @@ network:
   residual_units: 0
   dropout: 0.0
 
+preprocessing:
+  percentiles: null  # z-scoring
+
 patches:
   size: 96
   block: 128
@@ -32,6 +35,7 @@ loss:
   focal_weight: 2.0e+5  # keeps the coupled weight decay from swamping the gradient
   focal_gamma: 2.0
   dice_weight: 0.0
+  miss_weight: 0.5
 
 optimiser:
   learning_rate: 1.0e-2

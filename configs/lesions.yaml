@@ -14,6 +14,7 @@ network:
 preprocessing:
   orientation: RAS
   spacing_mm: null  # the median of the training scans
+  percentiles: [1, 90]  # unlike z-scores, these barely move with atrophy or lesion load
 
 patches:
   size: 48
@@ -25,9 +26,9 @@ patches:
 augmentation:
   basic_share: 0.8
   affine_share: 0.1
-  intensity_probability: 0.5
-  intensity_shift: 0.2
-  intensity_scale: 0.2
+  intensity_probability: 0.8
+  intensity_shift: 0.1
+  intensity_scale: 0.1
   flip_probability: 0.5
   turn_probability: 0.0
   rotation_degrees: 9
@@ -37,6 +38,7 @@ loss:
   focal_weight: 1.0
   focal_gamma: 2.0
   dice_weight: 1.0
+  miss_weight: 0.75  # with plain Dice (0.5), lesions of unseen patients come out too small
 
 optimiser:
   learning_rate: 3.0e-3

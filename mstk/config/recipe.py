@@ -18,6 +18,7 @@ from mstk.config.base import Settings
 
 Share = Annotated[float, Field(ge=0, le=1)]
 OpenShare = Annotated[float, Field(gt=0, lt=1)]
+Percentile = Annotated[float, Field(ge=0, le=100)]
 _listed = BeforeValidator(lambda value: value.split(",") if isinstance(value, str) else value)
 
 
@@ -55,10 +56,21 @@ class Network(Settings):
 
 
 class Preprocessing(Settings):
-    """The grid on which the network works. None leaves a scan's own."""
+    """The grid on which the network works, where None leaves a scan's own; and its intensities.
+
+    A channel's `percentiles` become 0 and 1. Without them it is z-scored.
+    """
 
     orientation: str | None
     spacing_mm: Annotated[tuple[PositiveFloat, ...] | None, _listed]
+    percentiles: Annotated[tuple[Percentile, Percentile] | None, _listed]
+
+    @field_validator("percentiles")
+    @classmethod
+    def _rising(cls, pair: tuple[float, float] | None) -> tuple[float, float] | None:
+        if pair is not None and pair[0] >= pair[1]:
+            raise ValueError("give the lower one first")
+        return pair
 
     @field_validator("orientation")
     @classmethod
@@ -106,6 +118,7 @@ class Loss(Settings):
     focal_weight: NonNegativeFloat
     focal_gamma: NonNegativeFloat
     dice_weight: NonNegativeFloat
+    miss_weight: OpenShare
 
     @model_validator(mode="after")
     def _not_empty(self) -> Self:

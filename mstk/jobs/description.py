@@ -15,6 +15,9 @@ def info(model: PathLike) -> dict[str, str]:
     orientation, spacing_mm = settings.preprocessing.orientation, settings.preprocessing.spacing_mm
     passes = f", with {inference.samples} MC dropout passes each" if inference.samples > 1 else ""
     largest = inference.largest_window if network.norm == "batch" else None
+    scaling = "z-scored"
+    if percentiles := settings.preprocessing.percentiles:
+        scaling = "scaled to 0 and 1 at percentiles {:g} and {:g}".format(*percentiles)
     lines = {
         "Channels": ", ".join(settings.channels),
         "Classes": ", ".join(f"{each.name} (label {each.value})" for each in settings.classes),
@@ -24,7 +27,7 @@ def info(model: PathLike) -> dict[str, str]:
         f"dropout {network.dropout:g}",
         "Output": "sigmoid" if settings.outputs == 1 else f"softmax over {settings.outputs}",
         "Crop": "to the bounding box of the non-zero voxels",
-        "Intensities": "each channel z-scored over its non-zero voxels",
+        "Intensities": f"each channel {scaling} over its non-zero voxels",
         "Orientation": orientation or "each scan's own",
         "Spacing": f"{describe(spacing_mm)} mm" if spacing_mm else "each scan's own",
         "Windows": f"fitted to the scan, up to {largest}" if largest else f"{inference.window}",

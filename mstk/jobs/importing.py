@@ -60,7 +60,11 @@ def import_weights(
         )
     settings = {
         "network": found.network,
-        "preprocessing": {"orientation": orientation, "spacing_mm": spacing_mm},
+        "preprocessing": {
+            "orientation": orientation,
+            "spacing_mm": spacing_mm,
+            "percentiles": None,
+        },
         "inference": _inference(found.network),
         "mask": DEFAULT_MASK_RULE.changed("The options", threshold=threshold),
         "channels": names,

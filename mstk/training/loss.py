@@ -3,19 +3,20 @@
 from typing import Any
 
 import torch
-from monai.losses import DiceLoss, FocalLoss
+from monai.losses import FocalLoss, TverskyLoss
 from torch.nn import functional
 
 from mstk.config.recipe import Loss
 from mstk.transforms.prepare import IGNORED
 
 _CERTAIN_LOGIT = 30.0
-_SMOOTHING = 1e-5  # as in MONAI's DiceLoss
+_SMOOTHING = 1e-5  # as in MONAI's TverskyLoss
 
 
 def segmentation_loss(logits: torch.Tensor, numbers: torch.Tensor, settings: Loss) -> torch.Tensor:
     """Focal loss plus the batch's foreground Dice loss, with the activation of prediction.
 
+    Unless `miss_weight` is 0.5, the Dice term is Tversky's generalisation of it.
     `logits` has shape (B, outputs, X, Y, Z), and the class `numbers` (B, 1, X, Y, Z).
     """
     outputs = logits.shape[1]
@@ -29,12 +30,18 @@ def segmentation_loss(logits: torch.Tensor, numbers: torch.Tensor, settings: Los
         return _SigmoidFocalDice.apply(logits.flatten(), numbers.flatten(), settings)
     logits, target = logits.float(), numbers == torch.arange(outputs).to(numbers).view(-1, 1, 1, 1)
     focal = FocalLoss(gamma=settings.focal_gamma, use_softmax=True)(logits, target)
-    dice = DiceLoss(include_background=False, softmax=True, batch=True)(logits, target.float())
+    dice = TverskyLoss(
+        include_background=False,
+        softmax=True,
+        alpha=1 - settings.miss_weight,
+        beta=settings.miss_weight,
+        batch=True,
+    )(logits, target.float())
     return settings.focal_weight * focal + settings.dice_weight * dice
 
 
 class _SigmoidFocalDice(torch.autograd.Function):
-    """Equals MONAI's `FocalLoss` plus `DiceLoss(sigmoid=True, batch=True)`, in a third of the time.
+    """Equals MONAI's `FocalLoss` plus a batch-wise sigmoid `TverskyLoss`, in a third of the time.
 
     Both terms are functions of q, a voxel's probability of the wrong class, so the gradient can
     be formed in place from the tensors that the value needs.
@@ -53,14 +60,16 @@ class _SigmoidFocalDice(torch.autograd.Function):
         right = wrong_logit.sigmoid_()
         focus = q.pow(gamma)
 
-        overlap = 2 * (right @ truth) + _SMOOTHING
-        total = overlap + q.sum()  # equals Σ truth + Σ probability, smoothed
+        miss_weight, false_weight = settings.miss_weight, 1 - settings.miss_weight
+        overlap, missed = right @ truth + _SMOOTHING, q @ truth
+        total = overlap + miss_weight * missed + false_weight * (q.sum() - missed)
         loss = settings.dice_weight * (1 - overlap / total) - focal_weight * (focus @ log_right)
 
         gradient = torch.addcmul(q, right, log_right, value=-gamma).mul_(focus).mul_(focal_weight)
-        # The Dice loss rises with q by overlap / total² outside a lesion, and inside it by
-        # 2 / total less that.
-        dice_slope = truth.mul_(2 * (total - overlap) / total**2).add_(overlap / total**2)
+        # How the Dice term rises with q, outside a lesion and inside one
+        outside = false_weight * overlap / total**2
+        inside = 1 / total - outside
+        dice_slope = truth.mul_(inside - outside).add_(outside)
         gradient.addcmul_(dice_slope, right.mul_(q), value=settings.dice_weight).mul_(sign)
         ctx.save_for_backward(gradient)
         return loss

@@ -45,23 +45,30 @@ class PreparedScan:
 def prepare_scan(
     channels: Sequence[NDArray[np.float32]], grid: Grid, settings: Preprocessing
 ) -> PreparedScan:
-    """Crop to the non-zero voxels, z-score each channel over its own, then turn and resample."""
+    """Crop to the non-zero voxels, normalise each channel over its own, then turn and resample."""
     support = scan_support(channels)
     box = bounding_box(support)
     placement = Placement.plan(grid, box, settings.orientation, settings.spacing_mm)
     image = np.empty((len(channels), *placement.shape), np.float32)
     for target, channel in zip(image, channels, strict=True):
-        target[:] = placement.to_network(z_score(channel[box]))
+        target[:] = placement.to_network(normalise(channel[box], settings.percentiles))
     in_c_order = np.zeros(grid.shape, bool)
     in_c_order[box] = support[box]
     return PreparedScan(image, in_c_order, placement)
 
 
-def z_score(channel: NDArray[np.float32]) -> NDArray[np.float32]:
-    """Standardise the non-zero voxels, and leave the others at 0."""
-    scored = channel.copy(order="K")
-    flat = scored.ravel(order="K")
+def normalise(
+    channel: NDArray[np.float32], percentiles: tuple[float, float] | None
+) -> NDArray[np.float32]:
+    """Bring the non-zero voxels' `percentiles` to 0 and 1, or z-score them. Zeros stay 0."""
+    normalised = channel.copy(order="K")
+    flat = normalised.ravel(order="K")
     filled = flat != 0
     values = flat[filled].astype(np.float64)
-    flat[filled] = (values - values.mean()) / (values.std() or 1.0)
-    return scored
+    if percentiles is None:
+        origin, unit = values.mean(), values.std()
+    else:
+        origin, high = np.percentile(values, percentiles)
+        unit = high - origin
+    flat[filled] = (values - origin) / (unit or 1.0)
+    return normalised

@@ -26,7 +26,8 @@ def test_cortical_recipes_hold_the_published_values(name, members, dropout, samp
     assert list(recipe.augmentation.model_dump().values()) == [
         0.4, 0.1, 0.3, 0.1, 0.1, 0.5, 0.5, 9, 0.1,
     ]  # fmt: skip
-    assert list(recipe.loss.model_dump().values()) == [2e5, 2, 0]
+    assert list(recipe.loss.model_dump().values()) == [2e5, 2, 0, 0.5]
+    assert recipe.preprocessing.percentiles is None
     assert list(recipe.optimiser.model_dump().values()) == [1e-2, 0.01, 0]
     assert list(recipe.schedule.model_dump().values()) == [400, 400, 10, 0.5, 1e-7, 100, 1e-10]
     assert list(recipe.mask.model_dump().values()) == [0.55, 3, "voxels", 18]

@@ -10,7 +10,7 @@ from mstk.images.geometry import Grid
 from mstk.transforms.intensity import RandShiftScaled
 from mstk.transforms.patches import ListCentresd, RandPatchd
 from mstk.transforms.pipeline import training_transform
-from mstk.transforms.prepare import IGNORED, prepare_scan
+from mstk.transforms.prepare import IGNORED, normalise, prepare_scan
 from mstk.transforms.spatial import RandFlipTurnd, warp
 from tests.helpers import TINY, blob_scan
 
@@ -18,16 +18,21 @@ from tests.helpers import TINY, blob_scan
 def test_preparation_crops_and_z_scores_each_channel_like_monai():
     channels = [blob_scan(0)[0], blob_scan(1)[0] * 7]
     before = np.stack(channels)
-    unchanged = Preprocessing(orientation=None, spacing_mm=None)
+    unchanged = Preprocessing(orientation=None, spacing_mm=None, percentiles=None)
     scan = prepare_scan(channels, Grid.centred(before.shape[1:], (1, 1, 1)), unchanged)
     expected = NormalizeIntensity(nonzero=True, channel_wise=True)(before.copy())
     np.testing.assert_allclose(scan.image, expected[:, 2:-3, 3:-2, 1:-2], atol=1e-4)
     np.testing.assert_array_equal(channels, before)
 
 
+def test_percentiles_of_the_non_zero_voxels_become_0_and_1():
+    channel = np.array([0, 0, 10, 20, 30, 40, 50, 0], np.float32)
+    assert normalise(channel, (25, 75)).tolist() == [0, 0, -0.5, 0, 0.5, 1, 1.5, 0]
+
+
 def test_resampled_truth_takes_the_class_that_covers_most():
     numbers = np.array([0, 0, 0, 0, 2, 2, 2, 2, 1, 1, 1, 1], np.uint8).reshape(-1, 1, 1)
-    coarser = Preprocessing(orientation="LAS", spacing_mm=(2, 1, 1))
+    coarser = Preprocessing(orientation="LAS", spacing_mm=(2, 1, 1), percentiles=None)
     scan = prepare_scan([numbers + np.float32(1)], Grid.centred(numbers.shape, (1, 1, 1)), coarser)
     ignore = (np.arange(12) < 2).reshape(-1, 1, 1)
     assert scan.place_truth(numbers, ignore).ravel().tolist() == [1, 1, 2, 2, 0, IGNORED]
