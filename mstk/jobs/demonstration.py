@@ -27,7 +27,7 @@ _SMALL_RECIPE = {
     "patches.size": 32,
     "patches.block": 48,
     "optimiser.learning_rate": 1e-2,
-    "mask.size_unit": "voxels",
+    "mask.min_size": 24,  # three voxels
 }
 
 
