@@ -18,6 +18,7 @@ logger = logging.getLogger(__name__)
 
 # Scaled integers can decode to slightly more than 1.
 _PROBABILITY_TOLERANCE = 1e-3
+_SMALLEST_BACKGROUND_SHARE = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +60,7 @@ class CaseImages:
         return file.grid.store_like(self.grid, file.read())
 
     def channels(self, columns: Sequence[str]) -> list[NDArray[np.float32]]:
-        """The scan's channels. NaN and infinite voxels are reported and become 0."""
+        """The channels. NaN, infinity and a constant background become 0, with a note."""
         channels = []
         for column in columns:
             path = self.case.path(column)
@@ -71,6 +72,12 @@ class CaseImages:
                     "%s: %s has %d NaN or infinite voxels. They count as outside the scan.",
                     *(self.case.id, path, np.count_nonzero(broken)),
                 )
+            if (background := _constant_background(values)) is not None:
+                logger.warning(
+                    "%s: %s has a background of %g. It counts as outside the scan, like 0.",
+                    *(self.case.id, path, values.flat[0]),
+                )
+                values[background] = 0
             if not values.any():
                 raise InputError(f"{path} is blank. Export the scan again.")
             channels.append(values)
@@ -97,6 +104,15 @@ class CaseImages:
         if low < 0 or high > 1:
             np.clip(values, 0, 1, out=values)
         return np.moveaxis(values, 3, 0) if values.ndim == 4 else values[None]
+
+
+def _constant_background(values: NDArray) -> NDArray[np.bool_] | None:
+    """Where a value other than 0 fills all corners and much of the scan, as after z-scoring."""
+    corners = values[np.ix_(*[[0, -1]] * values.ndim)]
+    if not corners.flat[0] or (corners != corners.flat[0]).any():
+        return None
+    background = values == corners.flat[0]
+    return background if background.mean() >= _SMALLEST_BACKGROUND_SHARE else None
 
 
 def scan_support(channels: Sequence[NDArray]) -> NDArray[np.bool_]:

@@ -7,21 +7,29 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mstk.cases.images import CaseImages
-from mstk.cases.table import Case
+from mstk.cases.table import Case, is_image_name
 from mstk.errors import InputError
 
 
 def member_files(case: Case) -> list[Path]:
     """The file that the `members` column names, or those that its pattern matches."""
     path = case.path("members")
-    if path.is_file() or not glob.has_magic(case.cells["members"]):
+    if not case.is_pattern("members"):
         return [path]
     # Only the cell is a pattern: the table's own folder may have brackets in its name.
     pattern = path.relative_to(case.folder) if path.is_relative_to(case.folder) else path
     matches = sorted(glob.glob(str(pattern), root_dir=case.folder))  # noqa: PTH207
     if not matches:
         raise InputError(f"no file matches {path}. Correct the pattern in the 'members' column.")
-    return [case.folder / match for match in matches]
+    files = [case.folder / match for match in matches]
+    resolved = {file.resolve() for file in files}
+    for column, cell in case.cells.items():
+        if is_image_name(cell) and case.path(column).resolve() in resolved:
+            raise InputError(
+                f"the pattern {path} also matches {cell}, its '{column}'. Narrow the pattern to "
+                "the members' files."
+            )
+    return files
 
 
 def open_members(images: CaseImages) -> list[Path]:

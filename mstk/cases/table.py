@@ -1,5 +1,6 @@
 """The case table: a row per scan, with paths relative to the table."""
 
+import glob
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -55,11 +56,19 @@ class Case:
             raise InputError(f"the column '{column}' is empty. Give the file's path.")
         return self.folder / os.path.expanduser(self.cells[column].replace("\\", "/"))  # noqa: PTH111
 
+    def is_pattern(self, column: str) -> bool:
+        """Whether a cell is a pattern of several files, which only `members` may be."""
+        is_glob = column == "members" and glob.has_magic(self.cells[column])
+        return is_glob and not self.path(column).is_file()
+
     def rebased(self, column: str, folder: Path) -> str:
         """A column's path as a table in `folder` would give it. An absolute one stays as it is."""
         if Path(self.cells[column]).is_absolute():
             return self.cells[column]
         path = self.path(column)
+        if self.is_pattern(column):
+            start = Path(os.path.relpath(self.folder.resolve(), folder.resolve())).as_posix()
+            return f"{glob.escape(start)}/{self.cells[column]}"
         return Path(os.path.relpath(path.parent.resolve() / path.name, folder.resolve())).as_posix()
 
 
@@ -133,7 +142,7 @@ class CaseTable:
             or column in ("prediction", "members")
             or (
                 column not in TEXT_COLUMNS
-                and any(is_image_name(case.cells[column]) for case in self.cases)
+                and _mostly_images([case.cells[column] for case in self.cases if case.has(column)])
             )
         )
 
@@ -188,6 +197,10 @@ class CaseTable:
 def is_image_name(text: str) -> bool:
     """Whether a cell or file name ends like a medical image."""
     return text.lower().endswith(_IMAGE_SUFFIXES)
+
+
+def _mostly_images(cells: Sequence[str]) -> bool:
+    return 2 * sum(map(is_image_name, cells)) >= len(cells) > 0
 
 
 def _split_name(text: str) -> str:

@@ -89,5 +89,5 @@ def _parse_yaml(text: str, source: object) -> Any:
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise InputError(f"{source}{line}: {error.problem}. Correct the YAML.") from None
-    except yaml.YAMLError:
-        raise InputError(f"{source} is not plain text. Save it as UTF-8.") from None
+    except (yaml.YAMLError, ValueError) as error:
+        raise InputError(f"{source}: {error}. Correct the YAML.") from None

@@ -16,6 +16,7 @@ from pydantic import (
 
 from mstk.config.base import Settings
 
+_MOST_WINDOW_VOXELS = 512**3
 Share = Annotated[float, Field(ge=0, le=1)]
 OpenShare = Annotated[float, Field(gt=0, lt=1)]
 Percentile = Annotated[float, Field(ge=0, le=100)]
@@ -53,6 +54,8 @@ class Network(Settings):
                 f"{name} is {side}, but strides {list(self.strides)} need a multiple of "
                 f"{self.size_multiple}, {2 * self.size_multiple} or more"
             )
+        if side**self.spatial_dims > _MOST_WINDOW_VOXELS:
+            raise ValueError(f"{name} is {side}, which is more than the limit of 512³ voxels")
 
 
 class Preprocessing(Settings):

@@ -9,7 +9,10 @@ from typing import Self
 import nibabel as nib
 import numpy as np
 from nibabel import orientations
+from nibabel.spatialimages import HeaderDataError
 from numpy.typing import NDArray
+
+from mstk.errors import InputError
 
 Box = tuple[slice, ...]
 
@@ -17,6 +20,7 @@ Box = tuple[slice, ...]
 _SAME_PLACE_VOXELS = 0.05
 # A spacing this close to the network's is not worth the blur of resampling.
 _SAME_SPACING = 0.02
+_LARGEST_ZOOM, _MOST_RESAMPLED_VOXELS = 30, 2**30
 _MM_PER_UNIT_CODE = {1: 1000.0, 3: 0.001}  # NIfTI's codes for metres and micrometres
 
 
@@ -65,12 +69,28 @@ class Grid:
         """Whether the header has both an sform and a qform, and they lie over a voxel apart."""
         if not (self.header["sform_code"] and self.header["qform_code"]):
             return False
-        apart = _largest_offset(self.header.get_sform(), self.header.get_qform(), self.shape)
+        try:
+            apart = _largest_offset(self.header.get_sform(), self.header.get_qform(), self.shape)
+        except (ValueError, HeaderDataError):  # The qform is no rotation.
+            return True
         return apart > max(self.header.get_zooms()[:3])
 
     def spacing_mm(self, orientation: str | None = None) -> NDArray[np.float64]:
         """Voxel sides, in stored order or after turning the grid to `orientation`."""
         return _in_turned_order(nib.affines.voxel_sizes(self.affine), self._turn_to(orientation))
+
+    def zooms_to(self, orientation: str | None, spacing_mm: Sequence[float] | None) -> list[float]:
+        """By how much resampling to `spacing_mm` multiplies each turned axis's voxel count."""
+        own = self.spacing_mm(orientation)
+        zooms = [float(side / target) for side, target in zip(own, spacing_mm or (), strict=False)]
+        too_far = any(not 1 / _LARGEST_ZOOM <= zoom <= _LARGEST_ZOOM for zoom in zooms)
+        if too_far or math.prod(self.shape) * math.prod(zooms) > _MOST_RESAMPLED_VOXELS:
+            raise InputError(
+                f"its voxels of {describe(own.tolist())} mm are too far from the network's "
+                f"{describe(spacing_mm or ())} mm to resample. Check the spacing and its unit in "
+                "the scan's header, and preprocessing.spacing_mm."
+            )
+        return zooms
 
     def to_world(self, indices: NDArray) -> NDArray[np.float64]:
         """RAS millimetres of voxel indices of shape (n, 3)."""
@@ -124,8 +144,7 @@ class Placement:
         sides = np.array([part.stop - part.start for part in box])
         turned_shape = tuple(_in_turned_order(sides, turn).tolist())
         shape = list(turned_shape)
-        for axis, target in enumerate(spacing_mm or ()):
-            ratio = grid.spacing_mm(orientation)[axis] / target
+        for axis, ratio in enumerate(grid.zooms_to(orientation, spacing_mm)):
             if abs(ratio - 1) > _SAME_SPACING:
                 shape[axis] = max(1, round(shape[axis] * ratio))
         return cls(box, turn, turned_shape, tuple(shape))

@@ -69,7 +69,7 @@ class NiftiFile:
 
 def open_nifti(path: Path) -> NiftiFile:
     """Read and check the header of a NIfTI-1 or NIfTI-2 file."""
-    if not path.is_file():
+    if not os.path.isfile(path):  # noqa: PTH113  Path.is_file raises on a name that is too long.
         raise InputError(f"{path} does not exist. Correct the path or restore the file.")
     if not path.name.lower().endswith(SUFFIXES):
         raise InputError(f"{path} is not a NIfTI file. Convert it to .nii or .nii.gz.")

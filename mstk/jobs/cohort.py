@@ -54,6 +54,8 @@ class Cohort:
                 except InputError as error:
                     failed[case.id] = str(error)
                     error.__traceback__ = error.__context__ = None  # They hold the case's images.
+                except MemoryError:
+                    failed[case.id] = "it does not fit in memory. Crop it, or use fewer members."
                 self._progress(task, done, len(self.cases), case.id)
         finally:
             pool.shutdown(cancel_futures=True)

@@ -40,6 +40,10 @@ def demo(out: PathLike, *, device: str = "auto", progress: Progress = no_progres
     data, model, results, scores = (folder / n for n in ("data", "model", "results", "evaluation"))
     names = [Run.FILE, data.name, model.name, results.name, scores.name]
     check_output(folder, names, ours=holds_run(folder, "demo"))
+
+    from mstk.networks.backend import Backend
+
+    Backend.choose(device)  # Refuses a wrong device before anything is written.
     logger.info("The demo's scans are synthetic. Its scores say nothing about real patients.")
     Run(
         kind="demo",

@@ -77,7 +77,7 @@ def evaluate(
     run = Run(
         kind="evaluation", mask=rule, classes=classes, networks=networks, conventions=conventions
     )
-    start_run(folder, run, [METRICS_FILE, SUMMARY_FILE])
+    start_run(folder, run, table, [METRICS_FILE, SUMMARY_FILE])
     metrics = (row for rows in scored.values() for row in rows)
     write_sheet(folder / METRICS_FILE, ["id", "class", *SCORES, "region"], metrics)
     write_sheet(

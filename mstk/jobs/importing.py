@@ -78,9 +78,9 @@ def import_weights(
             save_tensors(scratch / file, member)
         model.save(scratch)
     logger.info(
-        "Weights do not tell their strides, dropout or preprocessing, so these are assumed. "
-        "Check them against your training; --strides, --dropout, --orientation and --spacing "
-        "change them."
+        "Weights do not tell their strides, dropout or preprocessing, so these are assumed; "
+        "--strides, --dropout, --orientation and --spacing change them. So are MONAI's layer order "
+        "and, without batch statistics, instance norm. Check all this against your training."
     )
     return model
 

@@ -65,6 +65,7 @@ def predict(
     def check(case: Case) -> CaseImages:
         images = CaseImages.on_grid_of(case, channels[0])
         images.check(channels)
+        images.grid.zooms_to(settings.preprocessing.orientation, settings.preprocessing.spacing_mm)
         results.check_truth(images)
         return images
 

@@ -91,7 +91,7 @@ class ResultsFolder:
         """A scratch folder whose files become the case's together."""
         with self._starting:
             if not self._started:
-                start_run(self._folder, self._run, [LESIONS_FILE])
+                start_run(self._folder, self._run, self._table, [LESIONS_FILE])
                 self._started = True
         with staged(self._folder / self._names[case.id]) as scratch:
             yield scratch
@@ -160,14 +160,18 @@ class ResultsFolder:
 
     def _refuse_to_drop(self, earlier: CaseTable) -> None:
         """A rerun may replace a case's results, but not lose those of another scan."""
-        columns = [c for c in earlier.other_image_columns if c in self._table.headings]
 
-        def scan(case: Case) -> tuple[object, ...]:
-            return case.id, *(case.has(name) and case.path(name).resolve() for name in columns)
+        def scans(table: CaseTable, case: Case) -> set[Path]:
+            return {case.path(c).resolve() for c in table.other_image_columns if case.has(c)}
 
-        coming = {scan(case) for case in self._table.cases}
-        done = [case for case in earlier.cases if case.cells.get("status") == "ok"]
-        if lost := [case.id for case in done if scan(case) not in coming]:
+        coming = {case.id: scans(self._table, case) for case in self._table.cases}
+
+        def is_redone(case: Case) -> bool:
+            before = scans(earlier, case)
+            return case.id in coming and (not before or bool(before & coming[case.id]))
+
+        kept = [case for case in earlier.cases if case.cells.get("status") != "failed"]
+        if lost := [case.id for case in kept if not is_redone(case)]:
             raise InputError(
                 f"{self._folder} holds the results of other scans ({some_of(lost)}), which this "
                 "run would lose. Choose another --out folder, or list all scans in one table."

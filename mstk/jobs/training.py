@@ -75,7 +75,7 @@ def train(
     )
     if earlier is not None:
         plan = _resumed(earlier, plan, folder)
-        if (folder / Model.FILE).is_file():
+        if all((folder / name).is_file() for name in names):
             logger.info("%s is already trained.", folder)
             return Model.load(folder)
 

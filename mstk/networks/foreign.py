@@ -85,7 +85,7 @@ def _load_torch_file(path: Path) -> object:
         return torch.load(path, map_location="cpu", weights_only=True)
     except pickle.UnpicklingError:
         raise InputError(
-            f"{path} holds more than tensors, and loading it could run code. In the program "
+            f"{path} is no plain file of tensors, and loading it could run code. In the program "
             "that wrote it, use torch.save(network.state_dict(), path)."
         ) from None
     except Exception:  # What torch raises depends on where the damage lies.

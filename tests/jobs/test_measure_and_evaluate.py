@@ -57,11 +57,19 @@ def test_a_file_per_member_equals_one_4d_image(tmp_path):
     for index, member in enumerate(members):
         save(folder / f"fold{index}" / "p.nii.gz", member)
     rows = [{"id": "a", "members": "all.nii.gz"}, {"id": "b", "members": "fold*/p.nii.gz"}]
-    jobs.uncertainty(write_csv(folder / "in.csv", rows), out=folder / "out")
-    jobs.uncertainty(folder / "out", out=folder / "again")
+    jobs.uncertainty(write_csv(folder / "in.csv", rows), out=tmp_path / "out")
+    jobs.uncertainty(tmp_path / "out", out=folder / "again")
     lesions = read_csv(folder / "again" / "lesions.csv")
     first, second = ([row | {"id": ""} for row in lesions if row["id"] == name] for name in "ab")
     assert first == second != []
+
+
+def test_a_pattern_may_not_take_the_truth_for_a_member(tmp_path):
+    for name in ("p0", "p1", "label"):
+        save(tmp_path / f"{name}.nii", blob_scan(0)[1])
+    table = write_csv(tmp_path / "in.csv", [{"id": "a", "members": "*.nii", "label": "label.nii"}])
+    with pytest.raises(InputError, match=r"also matches label\.nii"):
+        jobs.uncertainty(table, out=tmp_path / "out")
 
 
 def test_no_lesion_gives_a_header_and_one_member_a_note(tmp_path, caplog):

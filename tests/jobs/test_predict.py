@@ -135,6 +135,48 @@ def test_nan_voxels_are_counted_and_do_not_hide_the_lesions(model, tmp_path, cap
     assert dice(load(tmp_path / "out/scan/mask.nii.gz") > 0, label > 0) > 0.85
 
 
+def test_a_constant_background_counts_as_outside(model, results, tmp_path, caplog):
+    scan = blob_scan(2)[0]
+    path = save(tmp_path / "scan.nii", (scan - scan.mean()) / scan.std())
+    jobs.predict(model, path, out=tmp_path / "out", precision="float32")
+    assert "has a background of -" in caplog.text
+    assert (
+        dice(load(tmp_path / "out/scan/mask.nii.gz") > 0, load(results / "s2/mask.nii.gz") > 0)
+        > 0.99
+    )
+
+
+def test_odd_headers_cost_only_their_own_case(model, tmp_path):
+    for name in ("meter", "micron", "mm"):
+        image = nib.Nifti1Image(blob_scan(0)[0], np.eye(4))
+        image.header.set_xyzt_units(name)
+        image.header["qform_code"], image.header["quatern_b"], image.header["quatern_c"] = (
+            1,
+            0.8,
+            0.8,
+        )
+        nib.save(image, tmp_path / f"{name}.nii")
+    rows = [
+        {"id": name[:6], "flair": f"{name}.nii"} for name in ("meter", "micron", "mm", "x" * 300)
+    ]
+    result = jobs.predict(model, write_csv(tmp_path / "in.csv", rows), out=tmp_path / "out")
+    assert result.done == ("mm",)
+    assert "0.001×0.001×0.001 mm are too far" in result.failures["micron"]
+
+
+def test_an_interrupted_run_still_guards_its_results(model, cohort, tmp_path):
+    def interrupt(task, done, *_):
+        if task == "Predicting" and done:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        jobs.predict(model, cohort, out=tmp_path, progress=interrupt)
+    assert {row["status"] for row in read_csv(tmp_path / "cases.csv")} == {"pending"}
+    with pytest.raises(InputError, match="results of other scans"):
+        jobs.predict(model, cohort, out=tmp_path, split="test")
+    assert len(jobs.predict(model, cohort, out=tmp_path).done) == 3
+
+
 def test_bad_scans_cost_only_themselves(model, tmp_path):
     cases = make_cohort(tmp_path, ["test"] * 5)
     truncated = tmp_path / "s1" / "flair.nii.gz"
