@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from mstk.cases.images import CaseImages
 from mstk.cases.table import Case, is_image_name
 from mstk.errors import InputError
+from mstk.images.nifti import open_nifti
 
 
 def member_files(case: Case) -> list[Path]:
@@ -32,12 +33,13 @@ def member_files(case: Case) -> list[Path]:
     return files
 
 
-def open_members(images: CaseImages) -> list[Path]:
-    """Check the members' files from their headers, and return their paths."""
-    paths = member_files(images.case)
+def open_members(case: Case) -> CaseImages:
+    """Check the members' files from their headers, and take the case's grid from the first."""
+    paths = member_files(case)
+    images = CaseImages(case, open_nifti(paths[0]).grid, paths[0])
     for path in paths:
         images.open(path, volumes=None if len(paths) == 1 else 1).check()
-    return paths
+    return images
 
 
 def read_members(images: CaseImages) -> NDArray[np.float32]:

@@ -165,6 +165,13 @@ class Inference(Settings):
     largest_window: PositiveInt | None
     samples: PositiveInt
 
+    def fitting_limit(self, network: Network) -> int | None:
+        """The largest side of windows fitted to a scan, or None if the fixed window applies.
+
+        Instance norm takes its statistics from the window, so it always gets the fixed one.
+        """
+        return self.largest_window if network.norm == "batch" else None
+
 
 class MaskRule(Settings):
     """How a probability map becomes lesions."""

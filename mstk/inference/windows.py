@@ -23,15 +23,12 @@ _SLICES_AT_ONCE = 16
 
 
 def window_shape(shape: Sequence[int], network: Network, inference: Inference) -> tuple[int, ...]:
-    """The window for an image. It depends on the model and the image, never on the machine.
-
-    Instance norm takes its statistics from the window, so it always gets the fixed one.
-    """
+    """The window for an image. It depends on the model and the image, never on the machine."""
     sides = shape[: network.spatial_dims]
-    if inference.largest_window is None or network.norm != "batch":
+    if (largest := inference.fitting_limit(network)) is None:
         window = [inference.window] * len(sides)
     else:
-        window = [fit_side(side, inference.largest_window, network.size_multiple) for side in sides]
+        window = [fit_side(side, largest, network.size_multiple) for side in sides]
     return (*window, *(min(side, _SLICES_AT_ONCE) for side in shape[network.spatial_dims :]))
 
 

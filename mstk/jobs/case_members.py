@@ -6,7 +6,6 @@ from mstk.cases.table import Case
 from mstk.config.model import Classes
 from mstk.errors import InputError
 from mstk.images import logits
-from mstk.images.nifti import open_nifti
 from mstk.uncertainty.ensemble import Ensemble
 
 
@@ -19,12 +18,10 @@ def check_members(case: Case) -> CaseImages:
     """Check the members' files from their headers, and take the case's grid from them."""
     if not case.has("members"):
         raise InputError("it has no members. Predict it again, or fill in its 'members' column.")
-    first = member_files(case)[0]
-    if has_stored_logits(case):
-        return CaseImages(case, logits.read_grid(first), first)
-    images = CaseImages(case, open_nifti(first).grid, first)
-    open_members(images)
-    return images
+    if not has_stored_logits(case):
+        return open_members(case)
+    path = member_files(case)[0]
+    return CaseImages(case, logits.read_grid(path), path)
 
 
 def read_ensemble(images: CaseImages, classes: Classes) -> Ensemble:

@@ -14,7 +14,7 @@ def info(model: PathLike) -> dict[str, str]:
     network, inference, rule = settings.network, settings.inference, settings.mask
     orientation, spacing_mm = settings.preprocessing.orientation, settings.preprocessing.spacing_mm
     passes = f", with {inference.samples} MC dropout passes each" if inference.samples > 1 else ""
-    largest = inference.largest_window if network.norm == "batch" else None
+    largest = inference.fitting_limit(network)
     scaling = "z-scored"
     if percentiles := settings.preprocessing.percentiles:
         scaling = "scaled to 0 and 1 at percentiles {:g} and {:g}".format(*percentiles)

@@ -122,7 +122,7 @@ class MemberTraining:
             )
         )
         if best_epoch(self.epochs) is self.epochs[-1]:
-            self._best = learner.weights()
+            self._best = learner.weights()  # A checkpoint may not hold one tensor twice.
         # A network that finds nothing yet has not reached a plateau: it has not started.
         if state.iteration >= self._timetable.warmup_steps and best_epoch(self.epochs).val_ndsc > 0:
             self._plateau.step(ndsc)
