@@ -101,3 +101,21 @@ def smooth_members(seed, shape, members=4):
     noise = generator.normal(size=shape) + 0.7 * generator.normal(size=(members, *shape))
     field = np.array([ndimage.gaussian_filter(member, 0.9) for member in noise])
     return (1 / (1 + np.exp(3 - 3 * field / field.std()))).astype(np.float32)
+
+
+def smooth_classes(seed, shape, members=4):
+    """Softmax outputs of shape (members, 3, *shape), with the background first."""
+    classes = [smooth_members(2 * seed + n, shape, members).astype(float) for n in range(2)]
+    odds = np.stack([np.ones_like(classes[0]), *(p / (1.001 - p) for p in classes)], axis=1)
+    return (odds / odds.sum(axis=1, keepdims=True)).astype(np.float32)
+
+
+def make_ensembles(folder, count):
+    """Up to six scans with three members and a truth, of three subjects at two sites."""
+    rows = []
+    for index, site in enumerate(["North", "north", "NORTH", "North", "=south", "=south"][:count]):
+        *members, true = smooth_members(index, (16, 14, 12))
+        volumes = {"members": np.stack(members, axis=-1), "label": np.uint8(true > 0.6)}
+        paths = {k: save(folder / f"s{index}-{k}.nii", v).name for k, v in volumes.items()}
+        rows.append({"id": f"s{index}", "subject": index // 2, "site": site, **paths})
+    return write_csv(folder / "cases.csv", rows)

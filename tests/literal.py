@@ -1,9 +1,10 @@
 """The definitions of docs/measures.md, written out slowly with sets and SciPy's labelling."""
 
 import itertools
+import statistics
 
 import numpy as np
-from scipy import ndimage
+from scipy import ndimage, optimize
 
 
 def components(mask, connectivity=18, min_size=1):
@@ -78,3 +79,74 @@ def lesion_measures(lesion, own_mask, member_masks, members):
         if any(sizes)
         else 1,
     }
+
+
+def f1(hits, false, missed):
+    return 2 * hits / (2 * hits + false + missed) if hits + false + missed else 1
+
+
+def precision(hits, false, missed):
+    return hits / (hits + false) if hits + false else float(not missed)
+
+
+def rates(hits, false, missed):
+    recall = hits / (hits + missed) if hits + missed else 1
+    return f1(hits, false, missed), precision(hits, false, missed), recall
+
+
+def lesion_types(own, true):
+    scores = [adjusted_iou(lesion, own, true) for lesion in own]
+    return ["TP" if score >= 0.1 else "partial" if score else "FP" for score in scores]
+
+
+def detection(predicted, truth, connectivity, match_iou):
+    own, true = components(predicted, connectivity), components(truth, connectivity)
+    types = lesion_types(own, true)
+    hits, missed = types.count("TP"), sum(not lesion & union(own) for lesion in true)
+    close = np.reshape([iou(a, b) >= match_iou for a in own for b in true], (len(own), len(true)))
+    pairs = close[optimize.linear_sum_assignment(close, maximize=True)].sum()
+    own_6, true_6 = components(predicted, 6), components(truth, 6)
+    hits_6 = sum(any(iou(a, b) >= 0.5 for b in true_6) for a in own_6)
+    missed_6 = sum(all(iou(a, b) < 0.5 for a in own_6) for b in true_6)
+    touching = precision(len(own) - types.count("FP"), types.count("FP"), missed)
+    touched = 1 - missed / len(true) if true else 1
+    conventions = {
+        "lesion": rates(hits, len(own) - hits, missed),
+        "matched": rates(pairs, len(own) - pairs, len(true) - pairs),
+        "shifts_lesion": rates(hits_6, len(own_6) - hits_6, missed_6),
+        "overlap": (statistics.harmonic_mean([touching, touched]), touching, touched),
+    }
+    return {
+        f"{convention}_{name}": value
+        for convention, values in conventions.items()
+        for name, value in zip(("f1", "precision", "recall"), values, strict=True)
+    }
+
+
+def retained(doubt, count):
+    """How much of each thing is among the `count` least doubtful; equal ones get equal parts."""
+    below = (doubt[None] < doubt[:, None]).sum(axis=1)
+    return np.clip((count - below) / (doubt[None] == doubt[:, None]).sum(axis=1), 0, 1)
+
+
+def voxel_curve(doubt, predicted, truth, counts, r=None):
+    k = (1 - r) * truth.sum() / (r * (~truth).sum()) if r else 1
+    curve = []
+    for count in counts:
+        kept = retained(doubt, count)
+        false, missed = kept[predicted & ~truth].sum(), kept[truth & ~predicted].sum()
+        curve.append(f1(truth.sum() - missed, k * false, missed))
+    return curve
+
+
+def lesion_curve(doubt, types, missed, score):
+    points = []
+    for count in range(len(types) + 1):
+        kept = retained(doubt, count)
+        hits = np.sum(types == "TP") + np.sum(1 - kept[types == "partial"])
+        points.append(score(hits, kept[types != "TP"].sum(), missed))
+    return np.interp(np.linspace(0, 1, 400), np.linspace(0, 1, len(points)), points)
+
+
+def auroc(doubt, false):
+    return np.mean([(a > b) + (a == b) / 2 for a in doubt[false] for b in doubt[~false]])

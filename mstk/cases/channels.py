@@ -39,14 +39,16 @@ def require_channels(table: CaseTable, channels: Sequence[str]) -> None:
         )
 
 
-def find_channels(table: CaseTable) -> tuple[str, ...]:
-    """The image columns that hold scans: those that look like a mask could leak the answer."""
-    return tuple(name for name in table.other_image_columns if not _is_mask(table, name))
+def find_channels(table: CaseTable, *, by_name: bool = False) -> tuple[str, ...]:
+    """The image columns that hold scans: those that look like a mask could leak the answer.
+
+    `by_name` opens no image, and goes by the columns' names alone.
+    """
+    named = (name for name in table.other_image_columns if not _MASK_NAME.search(name))
+    return tuple(name for name in named if by_name or not _holds_masks(table, name))
 
 
-def _is_mask(table: CaseTable, column: str) -> bool:
-    if _MASK_NAME.search(column):
-        return True
+def _holds_masks(table: CaseTable, column: str) -> bool:
     for case in table.cases:
         try:
             image = open_nifti(case.path(column)).read()

@@ -10,14 +10,15 @@ from numpy.typing import NDArray
 
 from mstk.cases.table import Case
 from mstk.errors import InputError
+from mstk.images.archives import Archive, is_archive
 from mstk.images.geometry import Grid
 from mstk.images.labels import LabelMap
 from mstk.images.nifti import NiftiFile, open_nifti
+from mstk.images.probabilities import as_probabilities
+from mstk.images.published import PublishedFile
 
 logger = logging.getLogger(__name__)
 
-# Scaled integers can decode to slightly more than 1.
-_PROBABILITY_TOLERANCE = 1e-3
 _SMALLEST_BACKGROUND_SHARE = 0.1
 
 
@@ -38,10 +39,7 @@ class CaseImages:
     def open(self, path: Path, *, volumes: int | None = 1) -> NiftiFile:
         """Open a file that must lie on the grid and have that many volumes (None: any number)."""
         file = open_nifti(path)
-        if fault := file.grid.mismatch(self.grid):
-            raise InputError(
-                f"{path} {fault} {self.reference}. Register or resample it to that image."
-            )
+        self._require_on_grid(path, file.grid)
         if volumes not in (None, file.volumes):
             raise InputError(
                 f"{path} holds {file.volumes} volumes, and must hold {volumes}. "
@@ -52,7 +50,8 @@ class CaseImages:
     def check(self, columns: Iterable[str]) -> None:
         """Find missing, truncated and mismatched files from their headers."""
         for column in columns:
-            self.open(self.case.path(column)).check()
+            if not self._published(column):
+                self.open(self.case.path(column)).check()
 
     def read(self, path: Path, *, volumes: int | None = 1) -> NDArray:
         """A file's values, stored like the grid."""
@@ -86,24 +85,34 @@ class CaseImages:
     def labels(self, column: str) -> LabelMap:
         """A mask of whole numbers."""
         path = self.case.path(column)
+        if file := self._published(column):
+            return LabelMap.from_image(
+                file.grid.store_like(self.grid, file.read_mask(column)), path
+            )
         return LabelMap.from_image(self.read(path), path)
 
     def optional_mask(self, column: str) -> NDArray[np.bool_] | None:
         """The non-zero voxels of a mask, or None if the case has none in this column."""
         return self.labels(column).labels != 0 if self.case.has(column) else None
 
-    def probabilities(self, path: Path, *, volumes: int | None) -> NDArray[np.float32]:
+    def probabilities(self, path: Path) -> NDArray[np.float32]:
         """Probability maps, of shape (volumes, X, Y, Z)."""
-        values = self.read(path, volumes=volumes).astype(np.float32, copy=False)
-        low, high = values.min(), values.max()
-        if not (low >= -_PROBABILITY_TOLERANCE and high <= 1 + _PROBABILITY_TOLERANCE):
-            raise InputError(
-                f"{path} holds values from {low:g} to {high:g}. Save probabilities from 0 to 1, "
-                "without NaN."
-            )
-        if low < 0 or high > 1:
-            np.clip(values, 0, 1, out=values)
+        values = as_probabilities(self.read(path, volumes=None), path)
         return np.moveaxis(values, 3, 0) if values.ndim == 4 else values[None]
+
+    def _published(self, column: str) -> PublishedFile | None:
+        """The published `_pred.npz` that serves as a case's truth or region."""
+        if column not in ("label", "roi") or not is_archive(path := self.case.path(column)):
+            return None
+        file = PublishedFile.open(Archive.open(path))
+        self._require_on_grid(path, file.grid)
+        return file
+
+    def _require_on_grid(self, path: Path, grid: Grid) -> None:
+        if fault := grid.mismatch(self.grid):
+            raise InputError(
+                f"{path} {fault} {self.reference}. Register or resample it to that image."
+            )
 
 
 def _constant_background(values: NDArray) -> NDArray[np.bool_] | None:

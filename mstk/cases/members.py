@@ -1,21 +1,19 @@
-"""Members' probabilities from other software: one 4D image, or a file per member."""
+"""Finds the files of a case's members."""
 
 import glob
+from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-from numpy.typing import NDArray
-
-from mstk.cases.images import CaseImages
-from mstk.cases.table import Case, is_image_name
+from mstk.cases.table import Case, CaseTable, is_image_name
 from mstk.errors import InputError
-from mstk.images.nifti import open_nifti
+from mstk.images.archives import Archive, is_archive
+from mstk.images.published import PublishedFile, is_published
 
 
-def member_files(case: Case) -> list[Path]:
-    """The file that the `members` column names, or those that its pattern matches."""
-    path = case.path("members")
-    if not case.is_pattern("members"):
+def member_files(case: Case, column: str = "members") -> list[Path]:
+    """The file that a column names, or those that its pattern matches."""
+    path = case.path(column)
+    if not case.is_pattern(column):
         return [path]
     # Only the cell is a pattern: the table's own folder may have brackets in its name.
     pattern = path.relative_to(case.folder) if path.is_relative_to(case.folder) else path
@@ -24,27 +22,37 @@ def member_files(case: Case) -> list[Path]:
         raise InputError(f"no file matches {path}. Correct the pattern in the 'members' column.")
     files = [case.folder / match for match in matches]
     resolved = {file.resolve() for file in files}
-    for column, cell in case.cells.items():
-        if is_image_name(cell) and case.path(column).resolve() in resolved:
+    for other, cell in case.cells.items():
+        if is_image_name(cell) and case.path(other).resolve() in resolved:
             raise InputError(
-                f"the pattern {path} also matches {cell}, its '{column}'. Narrow the pattern to "
+                f"the pattern {path} also matches {cell}, its '{other}'. Narrow the pattern to "
                 "the members' files."
             )
     return files
 
 
-def open_members(case: Case) -> CaseImages:
-    """Check the members' files from their headers, and take the case's grid from the first."""
-    paths = member_files(case)
-    images = CaseImages(case, open_nifti(paths[0]).grid, paths[0])
-    for path in paths:
-        images.open(path, volumes=None if len(paths) == 1 else 1).check()
-    return images
+def with_published_masks(table: CaseTable) -> CaseTable:
+    """Let a published `_pred.npz` also be the `label` and `roi` of a case that has none."""
+    cases, headings = [], dict(table.headings)
+    for case in table.cases:
+        added = {}
+        if file := _published_file(case):
+            columns = ["label"] * (file.has_truth and not table.class_columns) + ["roi"]
+            cell = case.cells["members"]
+            if case.is_pattern("members"):
+                cell = file.archive.path.absolute().as_posix()
+            added = {column: cell for column in columns if not case.has(column)}
+        headings |= {column: column for column in added}
+        cases.append({**case.cells, **added})
+    rows = (Case(dict.fromkeys(headings, "") | cells, table.source.parent) for cells in cases)
+    return replace(table, headings=headings, cases=tuple(rows))
 
 
-def read_members(images: CaseImages) -> NDArray[np.float32]:
-    """The members' probabilities, of shape (members, X, Y, Z)."""
-    paths = member_files(images.case)
-    if len(paths) == 1:
-        return images.probabilities(paths[0], volumes=None)
-    return np.concatenate([images.probabilities(path, volumes=1) for path in paths])
+def _published_file(case: Case) -> PublishedFile | None:
+    if not case.has("members") or not is_archive(case.path("members")):
+        return None
+    try:
+        archive = Archive.open(member_files(case)[0])
+        return PublishedFile.open(archive) if is_published(archive) else None
+    except InputError:
+        return None  # Reported with the case's name when the cases are checked.

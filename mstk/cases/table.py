@@ -11,7 +11,7 @@ from typing import Self
 from mstk.cases.sheets import Row, read_sheet, write_sheet
 from mstk.errors import InputError, some_of
 from mstk.files import PathLike
-from mstk.images import nifti
+from mstk.images import archives, nifti
 
 TABLE_FILE = "cases.csv"
 CLASS_PREFIX = "label_"
@@ -140,10 +140,7 @@ class CaseTable:
             for column in self.headings
             if column in MASK_COLUMNS
             or column in ("prediction", "members")
-            or (
-                column not in TEXT_COLUMNS
-                and _mostly_images([case.cells[column] for case in self.cases if case.has(column)])
-            )
+            or (column not in TEXT_COLUMNS and self._mostly_images(column))
         )
 
     @property
@@ -186,6 +183,11 @@ class CaseTable:
         )
         write_sheet(folder / TABLE_FILE, [*kept.values(), *columns], rows)
 
+    def _mostly_images(self, column: str) -> bool:
+        cells = [case.cells[column].lower() for case in self.cases if case.has(column)]
+        suffixes = _IMAGE_SUFFIXES + (archives.SUFFIX,) * (column == "probability")
+        return 2 * sum(cell.endswith(suffixes) for cell in cells) >= len(cells) > 0
+
     def _rebased(self, case: Case, column: str, folder: Path) -> str:
         if column in TEXT_COLUMNS or not case.has(column):
             return case.cells[column]
@@ -197,10 +199,6 @@ class CaseTable:
 def is_image_name(text: str) -> bool:
     """Whether a cell or file name ends like a medical image."""
     return text.lower().endswith(_IMAGE_SUFFIXES)
-
-
-def _mostly_images(cells: Sequence[str]) -> bool:
-    return 2 * sum(map(is_image_name, cells)) >= len(cells) > 0
 
 
 def _split_name(text: str) -> str:

@@ -1,8 +1,7 @@
-"""What the commands show: messages and progress on stderr, and results on stdout."""
+"""Messages and progress, on stderr."""
 
 import logging
-import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
@@ -14,10 +13,9 @@ from mstk.errors import InputError, MstkError, some_of
 from mstk.progress import Progress
 
 if TYPE_CHECKING:
-    from mstk.jobs import CohortResult, Evaluation
+    from mstk.jobs import CohortResult
 
 _STYLES = {logging.WARNING: ("Warning: ", "yellow"), logging.ERROR: ("Error: ", "red")}
-_HEADLINE_SCORES = ("dsc", "ndsc", "lesion_f1", "matched_f1", "lesion_precision", "lesion_recall")
 
 logger = logging.getLogger("mstk")
 
@@ -84,26 +82,3 @@ def exit_if_failed(result: "CohortResult") -> None:
             err=True,
         )
         raise typer.Exit(1)
-
-
-def show_lines(lines: Mapping[str, str]) -> None:
-    """Print headings and their texts in two columns."""
-    width = max(map(len, lines)) + 2
-    for heading, text in lines.items():
-        typer.echo(f"{heading:{width}}{text}")
-
-
-def show_summary(evaluation: "Evaluation") -> None:
-    """Print the main scores."""
-    for name, scores in evaluation.summary.items():
-        of_class = f" for class {name}" if len(evaluation.summary) > 1 else ""
-        typer.echo(f"Mean of {len(evaluation.done)} scan(s){of_class}:")
-        lines = {}
-        for score in (*_HEADLINE_SCORES, "ece"):
-            result, digits = scores[score], 4 if score == "ece" else 3
-            interval = f"  (95% interval {result.ci_low:.{digits}f} to {result.ci_high:.{digits}f})"
-            if result.n:
-                shown = "" if math.isnan(result.ci_low) else interval
-                lines[f"  {score}"] = f"{result.mean:.{digits}f}{shown}"
-        show_lines(lines)
-    typer.echo(f"All scores are in {evaluation.folder}.")

@@ -7,7 +7,8 @@ import typer
 from typer import Argument, Option
 
 from mstk import __version__
-from mstk.cli.console import exit_if_failed, reporting, show_lines, show_summary
+from mstk.cli.console import exit_if_failed, reporting
+from mstk.cli.results import show_comparison, show_lines, show_summary
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -25,6 +26,21 @@ Device = Annotated[str, Option(metavar="NAME", help="auto, cpu, cuda, cuda:N or 
 Precision = Annotated[
     str, Option(metavar="auto|float32", help="auto uses bfloat16 where the hardware has it.")
 ]
+Maps = Annotated[
+    str | None, Option(metavar="mi,ddu", help="Voxel or lesion measures to write as images too.")
+]
+Threshold = Annotated[float | None, Option(help="Default: the results' own, or 0.5.")]
+MinSize = Annotated[int | None, Option(metavar="VOXELS", help="Default: the results' own, or 3.")]
+Connectivity = Annotated[
+    int | None, Option(metavar="6|18|26", help="Default: the results' own, or 18.")
+]
+By = Annotated[
+    list[str] | None,
+    Option(metavar="COLUMN", help="Also summarise by this column's groups. May be repeated."),
+]
+NdscR = Annotated[float, Option(help="The lesion share to which nDSC normalises.")]
+MatchIou = Annotated[float, Option(help="The least IoU of a pair in the matched_* scores.")]
+ToleranceMm = Annotated[float, Option(help="The distance that surface Dice forgives.")]
 
 
 def _show_version(asked: bool) -> None:
@@ -153,6 +169,7 @@ def predict(
     ] = None,
     precision: Precision = "auto",
     samples: Annotated[int | None, Option(help="MC dropout passes per member.")] = None,
+    maps: Maps = None,
     device: Device = "auto",
 ) -> None:
     """Segment scans, and measure every lesion's uncertainty."""
@@ -167,6 +184,7 @@ def predict(
             window=window,
             precision=precision,
             samples=samples,
+            maps=maps or (),
             device=device,
             progress=progress,
         )
@@ -178,12 +196,18 @@ def uncertainty(
     cases: Cases,
     out: Out,
     split: Split = None,
-    threshold: Annotated[float | None, Option(help="Default: the results' own, or 0.5.")] = None,
-    min_size: Annotated[
-        int | None, Option(metavar="VOXELS", help="Default: the results' own, or 3.")
+    threshold: Threshold = None,
+    min_size: MinSize = None,
+    connectivity: Connectivity = None,
+    maps: Maps = None,
+    remove_above: Annotated[
+        float | None, Option(metavar="LIMIT", help="Leave more doubtful lesions out of the masks.")
     ] = None,
-    connectivity: Annotated[
-        int | None, Option(metavar="6|18|26", help="Default: the results' own, or 18.")
+    remove_by: Annotated[
+        str | None, Option(metavar="MEASURE", help="What that limit applies to. Default: ddu.")
+    ] = None,
+    member_thresholds: Annotated[
+        str | None, Option(metavar="P,P,...", help="Each member's own threshold, for ddu_plus.")
     ] = None,
 ) -> None:
     """Measure lesions anew, from results or any other ensemble."""
@@ -197,6 +221,10 @@ def uncertainty(
             threshold=threshold,
             min_size=min_size,
             connectivity=connectivity,
+            member_thresholds=member_thresholds,
+            maps=maps,
+            remove_above=remove_above,
+            remove_by=remove_by,
             progress=progress,
         )
     exit_if_failed(result)
@@ -207,15 +235,71 @@ def evaluate(
     cases: Cases,
     out: Out,
     split: Split = None,
-    ndsc_r: Annotated[float, Option(help="The lesion share to which nDSC normalises.")] = 0.001,
+    by: By = None,
+    threshold: Threshold = None,
+    min_size: MinSize = None,
+    connectivity: Connectivity = None,
+    ndsc_r: NdscR = 0.001,
+    match_iou: MatchIou = 0.1,
+    tolerance_mm: ToleranceMm = 1.0,
+    size_edges: Annotated[
+        str, Option(metavar="MM3,MM3,...", help="Where the bins of lesion size meet.")
+    ] = "10,30,100,300,1000",
+    figures: Annotated[bool, Option(help="Draw the curves.")] = True,
 ) -> None:
-    """Score predictions against the truth."""
+    """Score predictions and their uncertainty against the truth."""
     from mstk import jobs
 
     with reporting() as progress:
-        evaluation = jobs.evaluate(cases, out=out, split=split, ndsc_r=ndsc_r, progress=progress)
+        evaluation = jobs.evaluate(
+            cases,
+            out=out,
+            split=split,
+            by=",".join(by or ()),
+            threshold=threshold,
+            min_size=min_size,
+            connectivity=connectivity,
+            ndsc_r=ndsc_r,
+            match_iou=match_iou,
+            tolerance_mm=tolerance_mm,
+            size_edges=size_edges,
+            figures=figures,
+            progress=progress,
+        )
     show_summary(evaluation)
     exit_if_failed(evaluation)
+
+
+@app.command()
+def compare(
+    first: Annotated[Path, Argument(metavar="FIRST", help="A case table or a results folder.")],
+    second: Annotated[Path, Argument(metavar="SECOND", help="Another, of the same scans.")],
+    out: Out,
+    split: Split = None,
+    by: By = None,
+    connectivity: Connectivity = None,
+    ndsc_r: NdscR = 0.001,
+    match_iou: MatchIou = 0.1,
+    tolerance_mm: ToleranceMm = 1.0,
+) -> None:
+    """Score two methods on the same scans, with intervals on the differences."""
+    from mstk import jobs
+
+    with reporting() as progress:
+        comparison = jobs.compare(
+            first,
+            second,
+            out=out,
+            split=split,
+            by=",".join(by or ()),
+            connectivity=connectivity,
+            ndsc_r=ndsc_r,
+            match_iou=match_iou,
+            tolerance_mm=tolerance_mm,
+            progress=progress,
+        )
+    show_comparison(comparison)
+    exit_if_failed(comparison)
 
 
 @app.command()

@@ -46,10 +46,15 @@ class Grid:
     def centred(cls, shape: Sequence[int], spacing_mm: Sequence[float]) -> Self:
         """An axis-aligned RAS grid around the origin."""
         origin = -(np.array(shape) - 1) / 2 * spacing_mm
+        affine = nib.affines.from_matvec(np.diag(spacing_mm).astype(float), origin)
+        return cls.from_affine(shape, affine)
+
+    @classmethod
+    def from_affine(cls, shape: Sequence[int], affine: NDArray) -> Self:
+        """The grid that an affine to RAS millimetres places."""
         header = nib.Nifti1Header()
         header.set_data_shape(shape)
         header.set_xyzt_units("mm")
-        affine = nib.affines.from_matvec(np.diag(spacing_mm).astype(float), origin)
         header.set_qform(affine, "scanner")
         header.set_sform(affine, "scanner")
         return cls.from_header(header)
@@ -114,6 +119,14 @@ class Grid:
         """View a volume of this grid with its first three axes ordered as in `reference`."""
         return orientations.apply_orientation(volume, self._turn_like(reference))
 
+    def shape_at(self, orientation: str | None) -> tuple[int, ...]:
+        """The shape after turning the grid to `orientation`."""
+        return tuple(_in_turned_order(np.array(self.shape), self._turn_to(orientation)).tolist())
+
+    def store_from(self, orientation: str | None, volume: NDArray) -> NDArray:
+        """View a volume that was turned to `orientation` with its axes in stored order again."""
+        return orientations.apply_orientation(volume, _undo(self._turn_to(orientation)))
+
     def _turn_like(self, reference: "Grid") -> NDArray:
         return orientations.ornt_transform(self._axes, reference._axes)
 
@@ -155,8 +168,7 @@ class Placement:
 
     def to_box(self, volume: NDArray) -> NDArray[np.float32]:
         """Bring a volume on the network's grid back to the box."""
-        back = orientations.ornt_transform(orientations.axcodes2ornt("RAS"), self.turn)
-        return orientations.apply_orientation(resample(volume, self.turned_shape), back)
+        return orientations.apply_orientation(resample(volume, self.turned_shape), _undo(self.turn))
 
 
 def bounding_box(mask: NDArray[np.bool_]) -> Box:
@@ -199,6 +211,10 @@ def describe(sides: Sequence[float]) -> str:
 
 def _with(shape: tuple[int, ...], axis: int, side: int) -> tuple[int, ...]:
     return (*shape[:axis], side, *shape[axis + 1 :])
+
+
+def _undo(turn: NDArray) -> NDArray:
+    return orientations.ornt_transform(orientations.axcodes2ornt("RAS"), turn)
 
 
 def _in_turned_order(per_axis: NDArray, turn: NDArray) -> NDArray:

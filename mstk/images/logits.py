@@ -67,6 +67,12 @@ def read_grid(path: Path) -> Grid:
         return Grid.from_header(_HEADERS[len(header)](header))
 
 
+def read_outputs(path: Path) -> int:
+    """The outputs per member in a file made by `MemberLogits.write`."""
+    with _opened(path) as file:
+        return int(file.get_tensor("shape")[1])
+
+
 @contextmanager
 def _opened(path: Path) -> Iterator[Any]:
     try:

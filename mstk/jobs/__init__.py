@@ -4,6 +4,7 @@ Notes and warnings go to the `mstk` logger. Only the jobs that run a network imp
 """
 
 from mstk.jobs.cohort import CohortResult
+from mstk.jobs.comparison import Comparison, compare
 from mstk.jobs.demonstration import demo
 from mstk.jobs.description import info
 from mstk.jobs.evaluation import Evaluation, evaluate
@@ -14,7 +15,9 @@ from mstk.jobs.training import train
 
 __all__ = [
     "CohortResult",
+    "Comparison",
     "Evaluation",
+    "compare",
     "demo",
     "evaluate",
     "import_weights",

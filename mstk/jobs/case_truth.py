@@ -14,7 +14,7 @@ from mstk.lesions.components import Lesions, find_lesions
 
 @dataclass(frozen=True, eq=False)
 class Truth:
-    """Class `numbers` per voxel, and each class's `lesions` less the voxels to `ignore`."""
+    """Class `numbers` per voxel, and each class's `lesions`, with the voxels to `ignore`."""
 
     numbers: NDArray[np.uint8]
     ignore: NDArray[np.bool_] | None
@@ -27,7 +27,7 @@ class Truth:
         """Read the truth of a case that has one. It is never filtered by size."""
         numbers, ignore = columns.read(images, classes), images.optional_mask("ignore")
         lesions = [
-            find_lesions(numbers == number, connectivity=connectivity).outside(ignore)[0]
+            find_lesions(numbers == number, connectivity=connectivity)
             for number in range(1, len(classes) + 1)
         ]
         return cls(numbers, ignore, lesions)

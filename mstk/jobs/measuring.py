@@ -1,18 +1,25 @@
 """`mstk uncertainty`."""
 
+import math
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 
-from mstk.cases.images import CaseImages
+from mstk.arrays.measured import FILTERS, check_measure
+from mstk.cases.channels import find_channels
+from mstk.cases.members import with_published_masks
 from mstk.cases.table import Case, CaseTable
+from mstk.cases.truth import TruthColumns
 from mstk.config.model import LabelClass
-from mstk.config.recipe import DEFAULT_MASK_RULE
-from mstk.config.run import Run
+from mstk.config.run import LesionFilter
 from mstk.errors import InputError
 from mstk.files import PathLike
-from mstk.jobs.case_members import check_members, has_stored_logits, read_ensemble
+from mstk.jobs import options
+from mstk.jobs.case_members import Source, StoredLogits, open_source
+from mstk.jobs.case_results import MeasuredCase
 from mstk.jobs.cohort import Cohort, CohortResult
-from mstk.jobs.outputs import source_run
+from mstk.jobs.cohort_classes import find_classes
+from mstk.jobs.outputs import continued_run, source_run
 from mstk.jobs.results import CONVENTIONS, MEMBERS_FILE, CaseResult, ResultsFolder
 from mstk.progress import Progress, no_progress
 
@@ -25,50 +32,76 @@ def uncertainty(
     threshold: float | None = None,
     min_size: int | None = None,
     connectivity: int | None = None,
+    member_thresholds: str | Sequence[float] | None = None,
+    maps: str | Sequence[str] | None = None,
+    remove_above: float | None = None,
+    remove_by: str | None = None,
     progress: Progress = no_progress,
 ) -> CohortResult:
     """Write a results folder from the members of earlier results, or of any other ensemble.
 
     Options that are not given come from the results' run.json. Without one they are a threshold
-    of 0.5, a `min_size` of 3 voxels and a connectivity of 18.
+    of 0.5, a `min_size` of 3 voxels and a connectivity of 18. `member_thresholds` give `ddu_plus`.
+    `maps` names measures to write as images. Lesions whose `remove_by` (by default `ddu`) exceeds
+    `remove_above` are left out of the masks.
     """
-    table = CaseTable.read(cases).select(split)
+    table = with_published_masks(CaseTable.read(cases).select(split))
     if "members" not in table.headings:
         raise InputError(
             f"{table.source} has no 'members' column. Give a folder from `mstk predict`, or add "
             "that column with a 4D image or a file pattern of the members' probabilities."
         )
     earlier = source_run(table)
-    rule = (earlier.mask if earlier else DEFAULT_MASK_RULE).changed(
-        "The options",
-        threshold=threshold,
-        min_size=min_size,
-        size_unit=None if min_size is None else "voxels",
-        connectivity=connectivity,
+    run = continued_run(earlier, "results", CONVENTIONS, threshold, min_size, connectivity)
+    if member_thresholds is not None:
+        cuts = options.numbers("--member-thresholds", member_thresholds)
+        run = run.changed("The options", member_thresholds=cuts)
+    run = run.model_copy(
+        update={
+            "filter": _choose_filter(run.filter, remove_above, remove_by),
+            "maps": options.map_names(run.maps if maps is None else maps),
+        }
     )
-    run = Run(
-        kind="results",
-        mask=rule,
-        classes=earlier.classes if earlier else (LabelClass.numbered(1),),
-        networks=earlier.networks if earlier else None,
-        conventions=CONVENTIONS,
-    )
-    results = ResultsFolder(Path(out), table, run, table.files())
+    truth, channels = TruthColumns.of(table), find_channels(table, by_name=True)
 
-    def check(case: Case) -> CaseImages:
-        images = check_members(case)
-        results.check_truth(images)
-        return images
+    def check(case: Case) -> Source:
+        source = open_source(case, "members", channels)
+        source.images.check(truth.of_case(case))
+        return source
 
     cohort = Cohort(table.cases, progress)
-    checked = cohort.run("Checking", check)
+    sources = cohort.run("Checking", check)
+    if earlier is None:
+        images = {name: source.images for name, source in sources.items()}
+        counts = cohort.run("Counting classes", lambda case: sources[case.id].count_classes())
+        classes = (
+            find_classes(cohort, images, counts, truth, with_predictions=False)
+            if max(counts.values()) > 1
+            else (LabelClass.numbered(1),)
+        )
+        run = run.model_copy(update={"classes": classes})
+    inputs = [*table.files(), *(path for source in sources.values() for path in source.paths)]
+    results = ResultsFolder(Path(out), table, run, inputs)
 
     def measure(case: Case) -> CaseResult:
-        images = checked[case.id]
-        truth, ensemble = results.read_truth(images), read_ensemble(images, run.classes)
+        source = sources[case.id]
+        labels, ensemble = results.read_truth(source.images), source.read(len(run.classes))
+        measured = MeasuredCase.of(source.images, run, ensemble, labels)
         with results.case_folder(case) as scratch:
-            if has_stored_logits(case):  # A later prediction may replace the original.
-                shutil.copyfile(images.reference, scratch / MEMBERS_FILE)
-            return results.write_case(scratch, images, ensemble, truth)
+            if isinstance(source, StoredLogits):  # A later prediction may replace the original.
+                shutil.copyfile(source.images.reference, scratch / MEMBERS_FILE)
+            return results.write_case(scratch, measured)
 
     return results.finish(cohort.run("Measuring", measure), cohort.failures)
+
+
+def _choose_filter(
+    earlier: LesionFilter | None, above: float | None, measure: str | None
+) -> LesionFilter | None:
+    if above is None and measure is not None:
+        raise InputError("--remove-by needs a limit. Give one with --remove-above.")
+    if above is None or above == math.inf:
+        return earlier if above is None else None
+    measure = (measure or (earlier.measure if earlier else "ddu")).strip().lower()
+    check_measure(measure, FILTERS)
+    return LesionFilter.parse({"measure": measure, "above": above}, "--remove-above")

@@ -5,6 +5,8 @@ from pathlib import Path
 
 from mstk.cases.sheets import Row
 from mstk.cases.table import RESULT_COLUMNS, CaseTable
+from mstk.config.model import LabelClass
+from mstk.config.recipe import DEFAULT_MASK_RULE
 from mstk.config.run import Run
 from mstk.errors import InputError
 
@@ -17,6 +19,29 @@ def source_run(table: CaseTable) -> Run | None:
     return Run.find(table.source.parent) if is_output else None
 
 
+def continued_run(
+    earlier: Run | None,
+    kind: str,
+    conventions: Mapping[str, str | float],
+    threshold: float | None,
+    min_size: int | None,
+    connectivity: int | None,
+) -> Run:
+    """A run with the settings of an `earlier` one, or the defaults, and the options given."""
+    rule = (earlier.mask if earlier else DEFAULT_MASK_RULE).changed(
+        "The options",
+        threshold=threshold,
+        min_size=min_size,
+        size_unit=None if min_size is None else "voxels",
+        connectivity=connectivity,
+    )
+    kept = {"classes", "networks", "member_thresholds", "filter", "maps"}
+    settings = (
+        earlier.model_dump(include=kept) if earlier else {"classes": [LabelClass.numbered(1)]}
+    )
+    return Run.parse({**settings, "kind": kind, "mask": rule, "conventions": conventions}, kind)
+
+
 def holds_run(folder: Path, kind: str) -> bool:
     """Whether mstk wrote this kind of output into `folder` before."""
     try:
@@ -25,9 +50,9 @@ def holds_run(folder: Path, kind: str) -> bool:
         return False
 
 
-def start_run(folder: Path, run: Run, table: CaseTable, tables: Sequence[str]) -> None:
-    """Mark the folder as this run's, with all cases pending. Earlier `tables` no longer hold."""
-    for name in tables:
+def start_run(folder: Path, run: Run, table: CaseTable, outdated: Sequence[str]) -> None:
+    """Mark the folder as this run's, with all cases pending, and delete the `outdated` files."""
+    for name in outdated:
         (folder / name).unlink(missing_ok=True)
     run.save(folder)
     write_cases(table, folder, RESULT_COLUMNS, {}, {}, otherwise="pending")

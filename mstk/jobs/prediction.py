@@ -1,10 +1,12 @@
 """`mstk predict`."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from mstk.allocator import reuse_freed_memory
+from mstk.arrays.measured import check_known
 from mstk.cases.channels import require_channels
 from mstk.cases.images import CaseImages
 from mstk.cases.table import RESULT_COLUMNS, Case, CaseTable, is_image_name
@@ -13,6 +15,8 @@ from mstk.config.run import NetworkRun, Run
 from mstk.errors import InputError, some_of
 from mstk.files import PathLike
 from mstk.images.logits import MemberLogits
+from mstk.jobs import options
+from mstk.jobs.case_results import MeasuredCase
 from mstk.jobs.cohort import Cohort, CohortResult
 from mstk.jobs.results import CONVENTIONS, MEMBERS_FILE, CaseResult, ResultsFolder
 from mstk.progress import Progress, no_progress
@@ -30,6 +34,7 @@ def predict(
     window: int | None = None,
     precision: str = "auto",
     samples: int | None = None,
+    maps: str | Sequence[str] = (),
     device: str = "auto",
     progress: Progress = no_progress,
 ) -> CohortResult:
@@ -37,10 +42,13 @@ def predict(
 
     `window` fixes the side of the sliding windows, which are otherwise fitted to each scan.
     `samples` is the number of MC dropout passes per member.
+    `maps` names measures to write as images.
     """
     folder = Path(model)
     settings = _with_options(Model.load(folder), window, samples)
-    channels = settings.channels
+    channels, maps = settings.channels, options.map_names(maps)
+    for name in maps:
+        check_known(name, members=settings.members * settings.inference.samples, tuned=False)
     table = _read_cases(Path(cases), channels).select(split)
 
     from mstk.networks.backend import Backend
@@ -56,6 +64,7 @@ def predict(
     run = Run(
         kind="results",
         mask=settings.mask,
+        maps=maps,
         classes=settings.classes,
         networks=networks,
         conventions=CONVENTIONS,
@@ -85,7 +94,7 @@ def predict(
         with results.case_folder(case) as scratch:
             MemberLogits(images.grid, scan.support, logits).write(scratch / MEMBERS_FILE)
             ensemble = Ensemble.from_logits(scan.support, logits)
-            return results.write_case(scratch, images, ensemble, truth)
+            return results.write_case(scratch, MeasuredCase.of(images, run, ensemble, truth))
 
     members = load_members(settings, folder)
     with open_predictor(settings, members, backend) as run_networks:

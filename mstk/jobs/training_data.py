@@ -104,8 +104,9 @@ class TrainingData:
             if case.id in validation_ids:
                 roi = images.optional_mask("roi")
                 region = truth.counted(scan.support if roi is None else roi)
+                true = [lesions.outside(truth.ignore)[0] for lesions in truth.lesions]
                 validation[case.id] = ValidationScan(
-                    scan, truth.lesions, region, truth.ignore, images.grid.voxel_volume_mm3
+                    scan, true, region, truth.ignore, images.grid.voxel_volume_mm3
                 )
             return scan.image, scan.place_truth(truth.numbers, truth.ignore)
 

@@ -11,6 +11,9 @@ import cc3d
 import numpy as np
 from numpy.typing import NDArray
 
+from mstk.errors import InputError
+from mstk.lesions.voxels import boxed, find_voxels, list_voxels
+
 
 @dataclass(frozen=True, eq=False)
 class Lesions:
@@ -41,11 +44,21 @@ class Lesions:
         """Each lesion's mean voxel index, of shape (lesions, dimensions)."""
         return np.stack([self.means(along) for along in self.coordinates], axis=1)
 
+    def containing(self, voxels: NDArray[np.intp]) -> NDArray[np.intp]:
+        """The number of the lesion at each of the flat `voxels`; 0 where there is none."""
+        return np.append(self.numbers, 0)[find_voxels(self.voxels, voxels)]
+
+    def select(self, chosen: NDArray[np.bool_]) -> "Lesions":
+        """Only the `chosen` lesions, in the same order."""
+        return self._within(chosen[self.numbers - 1])[0]
+
     def outside(self, mask: NDArray[np.bool_] | None) -> tuple["Lesions", NDArray[np.bool_]]:
         """These lesions, in the same order, less the voxels of `mask`; and which of them remain."""
         if mask is None:
             return self, np.ones(len(self), bool)
-        free = ~mask[self.coordinates]
+        return self._within(~mask[self.coordinates])
+
+    def _within(self, free: NDArray[np.bool_]) -> tuple["Lesions", NDArray[np.bool_]]:
         sizes = np.bincount(self.numbers[free], minlength=len(self) + 1)[1:]
         numbers = np.cumsum(sizes > 0, dtype=np.intp)[self.numbers[free] - 1]
         return Lesions(self.shape, self.voxels[free], numbers, sizes[sizes > 0]), sizes > 0
@@ -57,12 +70,7 @@ def find_lesions(mask: NDArray, *, connectivity: int = 18, min_size: int = 1) ->
     In 2D, a connectivity of 6 joins pixels along edges, and 18 or 26 also at corners.
     """
     mask = np.asarray(mask, dtype=bool)
-    if mask.flags.f_contiguous:  # as NIfTI stores it; scanning it in C order would copy it
-        along = np.unravel_index(np.flatnonzero(mask.T), mask.shape, order="F")
-        voxels = np.sort(np.ravel_multi_index(along, mask.shape))
-    else:
-        voxels = np.flatnonzero(mask)
-    return group_voxels(voxels, mask.shape, connectivity=connectivity, min_size=min_size)
+    return group_voxels(list_voxels(mask), mask.shape, connectivity=connectivity, min_size=min_size)
 
 
 def group_voxels(
@@ -70,15 +78,13 @@ def group_voxels(
 ) -> Lesions:
     """`find_lesions` for a mask given as rising flat indices into `shape`."""
     if connectivity not in (6, 18, 26):
-        raise ValueError(f"connectivity is {connectivity}. Use 6, 18 or 26.")
+        raise InputError(f"connectivity is {connectivity}. Use 6, 18 or 26.")
     if len(shape) not in (2, 3):
-        raise ValueError(f"The mask has shape {shape}. Give one with 2 or 3 axes.")
+        raise InputError(f"The mask has shape {shape}. Give one with 2 or 3 axes.")
     if not len(voxels):
         return Lesions(shape, voxels, voxels, voxels)
-    in_box = tuple(along - along.min() for along in np.unravel_index(voxels, (*shape, 1)[:3]))
-    box = np.zeros([along.max() + 1 for along in in_box], bool)
-    box[in_box] = True
-    found = cc3d.connected_components(box, connectivity=cast(Any, connectivity))[in_box]
+    box, in_box = boxed(voxels, (*shape, 1)[:3])
+    found = cc3d.connected_components(box, connectivity=cast(Any, connectivity)).take(in_box)
     sizes = np.bincount(found)
     kept = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes >= max(min_size, 1))]
     renumbered = np.zeros(len(sizes), np.intp)

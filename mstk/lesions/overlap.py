@@ -1,5 +1,6 @@
 """How the lesions of several masks overlap, from one sparse table of their numbers."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -7,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mstk.lesions.components import Lesions
+from mstk.lesions.voxels import VoxelIndex
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,12 +52,14 @@ class Pairs:
         uncovered = np.bincount(self.first, (self.second_sizes - covered)[self.second], count)
         return np.bincount(self.first, self.shared, count) / (self.first_sizes + uncovered)
 
-    def matches(self, preference: NDArray) -> NDArray[np.intp]:
+    def matches(self, *preferences: NDArray) -> NDArray[np.intp]:
         """For each first lesion, the number of the second with the highest IoU; 0 for none.
 
-        A tie goes to the larger overlap, and then to the second lesion of higher `preference`.
+        A tie goes to the larger overlap, and then to the second lesion that is higher in the first
+        of the `preferences` in which they differ.
         """
-        best_first = np.lexsort((preference[self.second], self.shared, self.iou))[::-1]
+        keys = [self.iou, self.shared, *(values[self.second] for values in preferences)]
+        best_first = np.lexsort(keys[::-1])[::-1]
         matched, chosen = np.unique(self.first[best_first], return_index=True)
         numbers = np.zeros(len(self.first_sizes), np.intp)
         numbers[matched] = self.second[best_first[chosen]] + 1
@@ -78,20 +82,23 @@ class OverlapTable:
         """Tabulate masks of one shape."""
         if len(shapes := {mask.shape for mask in masks}) > 1:
             raise ValueError(f"The masks have the shapes {sorted(shapes)}. Put them on one grid.")
-        listed = np.sort(np.concatenate([mask.voxels for mask in masks]))
-        foreground = listed[np.diff(listed, prepend=-1) > 0]
-        numbers = np.zeros((len(masks), len(foreground)), np.int32)
+        foreground = np.zeros(math.prod(masks[0].shape), bool)
+        for mask in masks:
+            foreground[mask.voxels] = True
+        index, count = VoxelIndex(foreground), np.count_nonzero(foreground)
+        numbers = np.zeros((len(masks), count), np.int32)
         # A voxel's numbers are the digits of one integer, so a single sort finds the pieces.
-        codes, code_count = np.zeros(len(foreground), np.int64), 1
+        codes, code_count = np.zeros(count, np.int64), 1
         for row, mask in zip(numbers, masks, strict=True):
-            row[np.searchsorted(foreground, mask.voxels)] = mask.numbers
+            row[index.find(mask.voxels)] = mask.numbers
             if code_count * (len(mask) + 1) >= 2**63:
                 distinct, codes = np.unique(codes, return_inverse=True)
                 code_count = len(distinct)
             codes = codes * (len(mask) + 1) + row
             code_count *= len(mask) + 1
-        _, example, voxels = np.unique(codes, return_index=True, return_counts=True)
-        return cls(masks, numbers[:, example], voxels)
+        order = np.argsort(codes)
+        starts = np.flatnonzero(np.diff(codes[order], prepend=-1))
+        return cls(masks, numbers.take(order[starts], axis=1), np.diff(starts, append=count))
 
     def pairs(self, first: int, second: int) -> Pairs:
         """The touching lesions of two of the masks."""

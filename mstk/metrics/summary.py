@@ -1,18 +1,25 @@
-"""A cohort's mean score, with its confidence interval."""
+"""A cohort's statistics, with confidence intervals from resampling its subjects."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
+
+from mstk.ratios import ratio
 
 RESAMPLES = 2000
 CONFIDENCE = 0.95
+_WEIGHTS_AT_ONCE = 2**17
+
+Statistic = Callable[[NDArray[np.float64]], NDArray[np.float64]]
+"""From how often each thing counts, of shape (draws, things), to a result for each draw."""
 
 
 @dataclass(frozen=True)
 class Summary:
-    """The mean of `n` scans, and its percentile bootstrap interval."""
+    """A statistic of `n` scans or lesions, and its percentile bootstrap interval."""
 
     mean: float
     ci_low: float
@@ -20,21 +27,54 @@ class Summary:
     n: int
 
 
-def summarise(values: Sequence[float], subjects: Sequence[str], *, seed: int = 0) -> Summary:
-    """Summarise one score per scan, leaving out NaN.
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """A statistic of `n` things: `draws[0]` of the cohort itself, the rest of its resamples."""
 
-    The bootstrap draws whole subjects, since one person's scans are not independent. With fewer
-    than two subjects there is no interval.
+    draws: NDArray[np.float64]
+    n: int
+
+    def __sub__(self, other: "Estimate") -> "Estimate":
+        """The paired difference of two estimates from one `Bootstrap`."""
+        count = min(len(self.draws), len(other.draws))
+        return Estimate(self.draws[:count] - other.draws[:count], min(self.n, other.n))
+
+    def summary(self) -> Summary:
+        """Resamples in which the statistic is undefined are left out."""
+        defined = self.draws[1:][~np.isnan(self.draws[1:])]
+        tails = [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2]
+        low, high = np.quantile(defined, tails) if len(defined) else (math.nan, math.nan)
+        return Summary(float(self.draws[0]), float(low), float(high), self.n)
+
+
+class Bootstrap:
+    """Seeded resamples of whole subjects, since one person's scans are not independent.
+
+    `subjects` has an entry per scan. A statistic that rests on one subject has no interval.
     """
-    known = ~np.isnan(values)
-    scores = np.asarray(values, float)[known]
-    names, subject_of = np.unique(np.asarray(subjects)[known], return_inverse=True)
-    mean = float(scores.mean()) if len(scores) else math.nan
-    if len(names) < 2:
-        return Summary(mean, math.nan, math.nan, len(scores))
-    sums, counts = np.bincount(subject_of, scores), np.bincount(subject_of)
-    generator = np.random.default_rng(seed)
-    draws = (generator.integers(len(names), size=len(names)) for _ in range(RESAMPLES))
-    means = [sums[drawn].sum() / counts[drawn].sum() for drawn in draws]
-    low, high = np.quantile(means, [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2])
-    return Summary(mean, float(low), float(high), len(scores))
+
+    def __init__(self, subjects: Sequence[str], *, seed: int = 0) -> None:
+        names, self._subject_of = np.unique(np.asarray(subjects), return_inverse=True)
+        count = len(names)
+        drawn = np.random.default_rng(seed).multinomial(count, [1 / count] * count, RESAMPLES)
+        self._weights = np.vstack([np.ones(count), drawn])
+
+    def mean(self, values: NDArray, scans: NDArray[np.intp] | None = None) -> Estimate:
+        """The mean of the `values` that are not NaN: one per scan, or of the given `scans`."""
+        known = ~np.isnan(values)
+        subjects = (self._subject_of if scans is None else self._subject_of[scans])[known]
+        weights = self._weights_for(subjects)
+        sums = np.bincount(subjects, values[known], weights.shape[1])
+        counts = np.bincount(subjects, None, weights.shape[1])
+        return Estimate(ratio(weights @ sums, weights @ counts, empty=math.nan), len(subjects))
+
+    def estimate(self, statistic: Statistic, scans: NDArray[np.intp]) -> Estimate:
+        """Any `statistic` of things that belong to the given `scans`."""
+        subjects = self._subject_of[scans]
+        weights = self._weights_for(subjects)
+        step = _WEIGHTS_AT_ONCE // (len(scans) + 1) + 1
+        parts = (weights[start : start + step, subjects] for start in range(0, len(weights), step))
+        return Estimate(np.concatenate([statistic(part) for part in parts]), len(scans))
+
+    def _weights_for(self, subjects: NDArray[np.intp]) -> NDArray[np.float64]:
+        return self._weights if (subjects != subjects[:1]).any() else self._weights[:1]

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from mstk import ratios
 from mstk.lesions.components import Lesions
 
 DEFAULT_NDSC_R = 0.001
@@ -27,7 +28,7 @@ class VoxelCounts:
         """Count within `region` united with both masks, or on the whole grid without a region."""
         if predicted.shape != truth.shape:
             raise ValueError(f"The shapes {predicted.shape} and {truth.shape} differ.")
-        false = ~np.isin(predicted.voxels, truth.voxels, assume_unique=True, kind="sort")
+        false = truth.containing(predicted.voxels) == 0
         false_positives = int(np.count_nonzero(false))
         hits = len(predicted.voxels) - false_positives
         if region is None:
@@ -39,18 +40,55 @@ class VoxelCounts:
 
     def dsc(self) -> float:
         """2TP / (2TP + FP + FN); 1 when both masks are empty."""
-        return self._dice(false_positive_weight=1)
+        return float(ratios.f1(self.true_positives, self.false_positives, self.false_negatives))
 
     def ndsc(self, r: float = DEFAULT_NDSC_R) -> float:
         """The Dice that the same error rates would give if a share `r` of the voxels were lesion.
 
-        2TP / (2TP + k·FP + FN), with k = (1 − r)·positives / (r·negatives), or 1 if either is 0.
+        2TP / (2TP + k·FP + FN), with k the `false_positive_weight`.
         """
+        false = self.false_positive_weight(r) * self.false_positives
+        return float(ratios.f1(self.true_positives, false, self.false_negatives))
+
+    def false_positive_weight(self, r: float) -> float:
+        """(1 − r)·positives / (r·negatives) of the truth, or 1 if either is 0."""
         positives = self.true_positives + self.false_negatives
         negatives = self.true_negatives + self.false_positives
-        return self._dice((1 - r) * positives / (r * negatives) if positives and negatives else 1)
+        return (1 - r) * positives / (r * negatives) if positives and negatives else 1
 
-    def _dice(self, false_positive_weight: float) -> float:
-        hits = 2 * self.true_positives
-        total = hits + false_positive_weight * self.false_positives + self.false_negatives
-        return hits / total if total else 1.0
+    def scores(self, *, voxel_ml: float, ndsc_r: float = DEFAULT_NDSC_R) -> "Overlap":
+        """Every score that these counts give."""
+        hits, false, missed = self.true_positives, self.false_positives, self.false_negatives
+        error = abs(false - missed)
+        return Overlap(
+            dsc=self.dsc(),
+            ndsc=self.ndsc(ndsc_r),
+            iou=float(ratios.ratio(hits, hits + false + missed, empty=1)),
+            precision=float(ratios.precision(hits, false, missed)),
+            recall=float(ratios.recall(hits, missed)),
+            predicted_ml=(hits + false) * voxel_ml,
+            true_ml=(hits + missed) * voxel_ml,
+            volume_error_ml=(false - missed) * voxel_ml,
+            abs_volume_error_ml=error * voxel_ml,
+            relative_volume_error=float(
+                ratios.ratio(error, hits + missed, empty=math.nan if false else 0)
+            ),
+        )
+
+
+@dataclass(frozen=True)
+class Overlap:
+    """The voxel scores and volumes of one class in one scan."""
+
+    dsc: float
+    ndsc: float
+    iou: float
+    precision: float
+    recall: float
+    predicted_ml: float
+    true_ml: float
+    volume_error_ml: float
+    """Predicted less true."""
+    abs_volume_error_ml: float
+    relative_volume_error: float
+    """The absolute error over the true volume. Without one: 0 if nothing is predicted, else NaN."""

@@ -5,14 +5,17 @@ with L, or the empty set. p_m is that member's probability of L's class, and p t
 """
 
 import itertools
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mstk.lesions.overlap import OverlapTable
-from mstk.uncertainty.ensemble import Ensemble, Segmentation
-from mstk.uncertainty.voxel import voxel_uncertainty
+from mstk.lesions.overlap import OverlapTable, touching
+from mstk.lesions.voxels import unite
+from mstk.parallel import in_parallel
+from mstk.ratios import ratio
+from mstk.uncertainty.ensemble import Ensemble, Segmentation, take
+from mstk.uncertainty.voxel import known_voxel_measures, voxel_uncertainty
 
 PerLesion = NDArray[np.float64]
 _EPSILON = 1e-5
@@ -26,6 +29,8 @@ class LesionUncertainty:
     """1 − mean IoU(L, L_m)."""
     ddu_adj: PerLesion
     """1 − mean adjusted IoU of L against a member's whole mask."""
+    ddu_plus: PerLesion
+    """`ddu` with each member cut at its own threshold."""
     mean_nc: PerLesion
     mean_eoe: PerLesion
     mean_exe: PerLesion
@@ -44,74 +49,77 @@ class LesionUncertainty:
     """The intersection of all L_m over their union; 1 if all are empty."""
 
 
+LESION_MEASURES = tuple(field.name for field in fields(LesionUncertainty))
+OF_CERTAINTY = ("pairwise_dsc", "global_iou")
+
+
+def known_measures(members: int, *, tuned: bool) -> tuple[str, ...]:
+    """The measures that have values, for members that may have `tuned` thresholds of their own."""
+    if members == 1:
+        return tuple(f"mean_{name}" for name in known_voxel_measures(members))
+    return tuple(name for name in LESION_MEASURES if tuned or name != "ddu_plus")
+
+
 def lesion_uncertainty(ensemble: Ensemble, segmentation: Segmentation) -> LesionUncertainty:
-    """Measure each lesion of one class.
+    """Measure each lesion of one class. What is not in `known_measures` is NaN."""
+    lesions, table, index = segmentation.lesions, segmentation.table, segmentation.class_index
+    mean = ensemble.mean[index]
 
-    One member cannot disagree with itself, so then only `mean_nc` and `mean_eoe` have values,
-    and the rest is NaN.
-    """
-    lesions = segmentation.lesions
-    members = ensemble.probabilities[:, segmentation.class_index]
-    mean = ensemble.mean[segmentation.class_index]
+    def compare(member: int) -> tuple[NDArray, ...]:
+        found, pairs = segmentation.members[member], table.pairs(0, member + 1)
+        at = ensemble.positions(found.voxels)
+        own, of_all = ensemble.probabilities[member, index].take(at), mean.take(at)
+        # Members that are masks always tie in their own probability.
+        match = pairs.matches(found.means(own), found.means(of_all))
+        size = np.append(0, found.sizes)[match]
+        gain = np.append(0, found.means(_log(own) - _log(of_all)))[match]
+        return pairs.best_iou(), pairs.adjusted_iou(), match, size, gain
 
-    ious, adjusted, matches, sizes, gains = [], [], [], [], []
-    for mask, (found, member) in enumerate(zip(segmentation.members, members, strict=True), 1):
-        pairs = segmentation.table.pairs(0, mask)
-        at = ensemble.positions(found)
-        match = pairs.matches(preference=found.means(member[at]))
-        ious.append(pairs.best_iou())
-        adjusted.append(pairs.adjusted_iou())
-        matches.append(match)
-        sizes.append(np.append(0, found.sizes)[match])
-        gains.append(np.append(0, found.means(_log(member[at]) - _log(mean[at])))[match])
+    compared = in_parallel(compare, range(len(ensemble)))
+    ious, adjusted, matches, sizes, gains = map(np.array, zip(*compared, strict=True))
+    tuned_ious = [touching(lesions, found).best_iou() for found in segmentation.tuned]
+    pairwise_dsc, global_iou = _agreement(table, matches, sizes)
 
-    inside = ensemble.positions(lesions)
-    log_mean = _log(mean[inside])
-    voxel = voxel_uncertainty(ensemble.probabilities.take(inside, axis=2))
-    pairwise_dsc, global_iou = _agreement(segmentation.table, np.array(matches), np.array(sizes))
-    measures = LesionUncertainty(
-        ddu=1 - np.mean(ious, axis=0),
-        ddu_adj=1 - np.mean(adjusted, axis=0),
-        mean_nc=lesions.means(voxel.nc),
-        mean_eoe=lesions.means(voxel.eoe),
-        mean_exe=lesions.means(voxel.exe),
-        mean_mi=lesions.means(voxel.mi),
-        mean_epkl=lesions.means(voxel.epkl),
-        mean_rmi=lesions.means(voxel.rmi),
-        srmi=lesions.means(
-            np.mean([log_mean - _log(member[inside]) for member in members], axis=0)
-        ),
-        smi=np.mean(gains, axis=0),
-        vvc=_ratio(np.std(sizes, axis=0), np.mean(sizes, axis=0), empty=0),
-        pairwise_dsc=pairwise_dsc,
-        global_iou=global_iou,
-    )
-    if len(ensemble) > 1:
-        return measures
-    unknown = {field.name for field in fields(measures)} - {"mean_nc", "mean_eoe"}
-    return replace(measures, **dict.fromkeys(unknown, np.full(len(lesions), np.nan)))
+    positions = ensemble.positions(lesions.voxels)
+    inside = take(ensemble.probabilities, positions)
+    voxel = voxel_uncertainty(inside)
+    measures = {
+        "ddu": 1 - ious.mean(axis=0),
+        "ddu_adj": 1 - adjusted.mean(axis=0),
+        "ddu_plus": 1 - np.mean(tuned_ious or ious, axis=0),
+        **{f"mean_{name}": lesions.means(values) for name, values in vars(voxel).items()},
+        "srmi": lesions.means((_log(take(mean, positions)) - _log(inside[:, index])).mean(axis=0)),
+        "smi": gains.mean(axis=0),
+        "vvc": ratio(sizes.std(axis=0), sizes.mean(axis=0), empty=0),
+        "pairwise_dsc": pairwise_dsc,
+        "global_iou": global_iou,
+    }
+    unknown = measures.keys() - known_measures(len(ensemble), tuned=bool(segmentation.tuned))
+    return LesionUncertainty(**measures | dict.fromkeys(unknown, np.full(len(lesions), np.nan)))
 
 
 def _agreement(
     table: OverlapTable, matches: NDArray[np.intp], sizes: NDArray[np.intp]
 ) -> tuple[PerLesion, PerLesion]:
     """`pairwise_dsc` and `global_iou`, from the L_m's numbers and sizes, (members, lesions)."""
-    count = matches.shape[1]
-    numbers = table.numbers[1:]
-    lesion, piece = _pieces_of_matches(numbers, matches)
-    voxels = table.voxels[piece]
-    within = (numbers[:, piece] == matches[:, lesion]) & (matches[:, lesion] > 0)
-    dice = [
-        _ratio(
-            2 * np.bincount(lesion, voxels * (within[a] & within[b]), count),
-            sizes[a] + sizes[b],
-            empty=1,
-        )
-        for a, b in itertools.combinations(range(len(matches)), 2)
-    ]
-    in_all = np.bincount(lesion, voxels * within.all(axis=0), count)
-    global_iou = _ratio(in_all, np.bincount(lesion, voxels, count), empty=1)
-    return np.mean(dice or [np.ones(count)], axis=0), global_iou
+    members, count = matches.shape
+    lesion, piece = _pieces_of_matches(table.numbers[1:], matches)
+    wanted = matches.astype(table.numbers.dtype).take(lesion, axis=1)
+    within = (table.numbers[1:].take(piece, axis=1) == wanted) & (wanted > 0)
+    voxels, starts = table.voxels[piece], np.flatnonzero(np.diff(lesion, prepend=-1))
+
+    def size(chosen: NDArray[np.bool_]) -> NDArray[np.intp]:
+        """Each lesion's voxels in the `chosen` pieces."""
+        total = np.zeros(count, np.intp)
+        total[lesion[starts]] = np.add.reduceat(voxels * chosen, starts)
+        return total
+
+    pairs = list(itertools.combinations(range(members), 2))
+    dice = sum(
+        ratio(2 * size(within[a] & within[b]), sizes[a] + sizes[b], empty=1) for a, b in pairs
+    )
+    global_iou = ratio(size(within.all(axis=0)), size(within.any(axis=0)), empty=1)
+    return ratio(dice, len(pairs), empty=np.ones(count)), global_iou
 
 
 def _pieces_of_matches(numbers: NDArray, matches: NDArray) -> tuple[NDArray, NDArray]:
@@ -124,12 +132,8 @@ def _pieces_of_matches(numbers: NDArray, matches: NDArray) -> tuple[NDArray, NDA
         counts = np.where(match > 0, stops - starts, 0)
         ranks = np.arange(counts.sum()) + np.repeat(starts - (counts.cumsum() - counts), counts)
         codes.append(np.repeat(np.arange(len(match)), counts) * base + order[ranks])
-    return np.divmod(np.unique(np.concatenate(codes)), base)
+    return np.divmod(unite(codes), base)
 
 
 def _log(probability: NDArray) -> NDArray[np.float64]:
     return np.log(probability.astype(np.float64) + _EPSILON)
-
-
-def _ratio(part: NDArray, whole: NDArray, *, empty: float) -> PerLesion:
-    return np.divide(part, whole, out=np.full(len(whole), float(empty)), where=whole > 0)

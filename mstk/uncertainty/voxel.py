@@ -1,11 +1,15 @@
 """Uncertainty per voxel. Sums run over all classes, the background included."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 import numpy as np
 from numpy.typing import NDArray
 
+from mstk.parallel import in_parallel
+
 _EPSILON = 1e-10
+# Small enough for the cache, and large enough for threads not to queue for the interpreter.
+_VALUES_AT_ONCE = 250_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,34 +24,67 @@ class VoxelUncertainty:
     - `rmi`, reverse mutual information: `epkl` − `mi`
     """
 
-    nc: NDArray[np.float64]
-    eoe: NDArray[np.float64]
-    exe: NDArray[np.float64]
-    mi: NDArray[np.float64]
-    epkl: NDArray[np.float64]
-    rmi: NDArray[np.float64]
+    nc: NDArray[np.float32]
+    eoe: NDArray[np.float32]
+    exe: NDArray[np.float32]
+    mi: NDArray[np.float32]
+    epkl: NDArray[np.float32]
+    rmi: NDArray[np.float32]
+
+
+VOXEL_MEASURES = tuple(field.name for field in fields(VoxelUncertainty))
+
+
+def known_voxel_measures(members: int) -> tuple[str, ...]:
+    """The measures that mean something. One member cannot disagree with itself."""
+    return VOXEL_MEASURES if members > 1 else ("nc", "eoe")
 
 
 def voxel_uncertainty(probabilities: NDArray) -> VoxelUncertainty:
-    """All measures, from foreground `probabilities` of shape (members, classes, n)."""
-    foreground = probabilities.mean(axis=0, dtype=np.float64)
-    mean = _with_background(foreground)
-    log_mean = np.log(mean + _EPSILON)
-    mi, rmi = np.zeros((2, mean.shape[1]))
-    for member in probabilities:
-        p = _with_background(member.astype(np.float64))
-        # As sums of these differences, both measures are exactly 0 where the members are equal.
-        gain = (np.log(p + _EPSILON) - log_mean) / len(probabilities)
-        mi += (p * gain).sum(axis=0)
-        rmi -= (mean * gain).sum(axis=0)
-    eoe = entropy(foreground)
-    return VoxelUncertainty(-mean.max(axis=0), eoe, eoe - mi, mi, mi + rmi, rmi)
+    """All measures, from foreground `probabilities` of shape (members, classes, n).
+
+    They are worked out in float64. Rounding them to float32 makes voxels tie whose members say
+    the same in another order.
+    """
+    members, classes, count = probabilities.shape
+    measures = np.empty((len(VOXEL_MEASURES), count), np.float32)
+    step = max(_VALUES_AT_ONCE // (members * (classes + 1)), 1)
+
+    def fill(starts: range) -> None:
+        scratch = np.empty((2, members, classes + 1, min(step, count)))
+        for start in starts:
+            part = probabilities[..., start : start + step]
+            measures[:, start : start + step] = _measure(part, *scratch[..., : part.shape[2]])
+
+    starts = range(0, count, step)
+    in_parallel(fill, [starts[index : index + 4] for index in range(0, len(starts), 4)])
+    return VoxelUncertainty(*measures)
 
 
 def entropy(probabilities: NDArray) -> NDArray:
     """−Σ p log p, from foreground `probabilities` of shape (classes, n), in their own type."""
     p = _with_background(probabilities)
-    return np.maximum(-(p * np.log(p + _EPSILON)).sum(axis=0), 0)
+    return _entropy(p, np.log(p + _EPSILON))
+
+
+def _measure(foreground: NDArray, p: NDArray, gain: NDArray) -> tuple[NDArray, ...]:
+    """The measures of a few voxels. `p` and `gain` are scratch space with room for a background."""
+    p[:, 1:] = foreground
+    total = p[:, 1] if p.shape[1] == 2 else np.minimum(p[:, 1:].sum(axis=1), 1)
+    np.subtract(1, total, out=p[:, 0])
+    mean = _with_background(p[:, 1:].mean(axis=0))
+    log_mean = np.log(mean + _EPSILON)
+    # As sums of log p_m − log p, `mi` and `rmi` are exactly 0 where the members are equal.
+    np.log(np.add(p, _EPSILON, out=gain), out=gain)
+    gain -= log_mean
+    mi = np.maximum(np.einsum("mkn,mkn->n", p, gain) / len(p), 0)
+    rmi = np.maximum(np.einsum("kn,mkn->n", mean, gain) / -len(p), 0)
+    eoe = _entropy(mean, log_mean)
+    return -mean.max(axis=0), eoe, np.maximum(eoe - mi, 0), mi, mi + rmi, rmi
+
+
+def _entropy(p: NDArray, log_p: NDArray) -> NDArray:
+    return np.maximum(-(p * log_p).sum(axis=0), 0)
 
 
 def _with_background(foreground: NDArray) -> NDArray:

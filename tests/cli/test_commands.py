@@ -8,8 +8,9 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
+from mstk import jobs
 from mstk.cli.main import app
-from tests.helpers import TINY, make_cohort, read_csv
+from tests.helpers import TINY, contents, make_cohort, make_ensembles, read_csv
 
 ROOT = Path(__file__).parents[2]
 
@@ -35,6 +36,38 @@ def test_the_commands_chain(cohort, tmp_path):
         mstk("uncertainty", results, "--threshold", 0.3, "--out", tmp_path / "low").exit_code == 0
     )
     assert "Mean of 1 scan(s)" in mstk("evaluate", tmp_path / "low", "--out", tmp_path / "e").stdout
+
+
+def test_the_options_of_uncertainty_evaluate_and_compare_reach_their_jobs(tmp_path):
+    table, kept, scores = make_ensembles(tmp_path, count=4), tmp_path / "kept", tmp_path / "scores"
+    options = "--maps mi --remove-above 0.7 --remove-by ddu_plus --member-thresholds .4,.5,.6"
+    assert mstk("uncertainty", table, "--out", kept, *options.split()).exit_code == 0
+    assert (kept / "s0" / "mi.nii.gz").exists()
+    assert min(float(row["ddu_plus"]) for row in read_csv(kept / "removed.csv")) > 0.7
+
+    options = "--by site --by subject --size-edges 5 --no-figures --tolerance-mm 99 --match-iou 1"
+    assert "pooled_auroc_ddu" in mstk("evaluate", kept, "--out", scores, *options.split()).stdout
+    row = read_csv(scores / "metrics.csv")[0]
+    assert (row["surface_dice"], row["matched_f1"]) == ("1", "0")
+    groups = read_csv(scores / "sizes_by_group.csv")
+    assert [(row["group"], row["to_mm3"]) for row in groups[::2]] == [
+        ("North", "5"),
+        ("0", "5"),
+        ("1", "5"),
+    ]
+    assert not list(scores.glob("*.png"))
+
+    shown = mstk("compare", table, kept, "--out", tmp_path / "compared").stdout
+    gap = float(read_csv(tmp_path / "compared" / "comparison.csv")[0]["difference"])
+    assert f"{gap:+.3f}  (95% interval" in shown
+
+
+def test_the_commands_default_to_what_the_jobs_do(tmp_path):
+    table = make_ensembles(tmp_path, count=2)
+    mstk("evaluate", table, "--out", tmp_path / "command")
+    assert contents(tmp_path / "command") == contents(
+        jobs.evaluate(table, out=tmp_path / "job").folder
+    )
 
 
 def test_the_exit_status_tells_failed_cases_from_bad_input(model, tmp_path):

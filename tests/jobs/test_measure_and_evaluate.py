@@ -7,11 +7,6 @@ from mstk import jobs
 from mstk.errors import InputError
 from tests.helpers import blob_scan, contents, load, read_csv, save, smooth_members, write_csv
 
-CHECKED_SCORES = [
-    *("dsc", "ndsc", "ece", "mce", "brier", "lesion_f1", "lesion_precision", "lesion_recall"),
-    *("partial_lesions", "false_lesions", "missed_lesions"),
-]
-
 
 def test_the_reference_ensemble_gives_the_published_values(data, tmp_path):
     reference = data / "ensemble"
@@ -29,12 +24,11 @@ def test_the_reference_ensemble_gives_the_published_values(data, tmp_path):
 
     scores = json.loads((reference / "expected_metrics.json").read_text())
     assert float(read_csv(out / "cases.csv")[0]["psu"]) == pytest.approx(scores["psu"], abs=1e-5)
+    rare = jobs.evaluate(out, out=tmp_path / "scores", ndsc_r=2e-5).summary["1"]["ndsc"]
+    assert rare.mean == pytest.approx(scores.pop("ndsc_with_r_0.00002"), abs=1e-5)
     for source in (out, reference / "cases.csv"):
         (row,) = read_csv(jobs.evaluate(source, out=tmp_path / "scores").folder / "metrics.csv")
-        for name in CHECKED_SCORES:
-            assert float(row[name]) == pytest.approx(scores[name], abs=1e-5), name
-    rare = jobs.evaluate(out, out=tmp_path / "scores", ndsc_r=2e-5).summary["1"]["ndsc"]
-    assert rare.mean == pytest.approx(scores["ndsc_with_r_0.00002"], abs=1e-5)
+        assert {name: float(row[name]) for name in scores} == pytest.approx(scores, abs=1e-5)
 
 
 def test_with_nothing_changed_uncertainty_reproduces_predict(results, tmp_path_factory):
@@ -137,6 +131,12 @@ def test_the_summary_holds_the_means_and_mixed_splits_are_noted(tmp_path, caplog
     assert float(row["mean"]) == pytest.approx((1 + 2 / 3 + 1 / 2) / 3)
     assert (row["ci_low"], row["ci_high"]) == ("0.5", "1")  # each is 1 draw in 27, or 3.7%
     assert "mixes the splits test, train" in caplog.text
+    groups = [
+        row for row in read_csv(tmp_path / "out/summary_by_group.csv") if row["metric"] == "dsc"
+    ]
+    assert {r["group"]: float(r["mean"]) for r in groups} == pytest.approx(
+        {"train": 1, "test": 7 / 12}
+    )
 
 
 def test_a_missing_prediction_fails_and_a_missing_truth_is_skipped(tmp_path):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from mstk.lesions.components import find_lesions
-from mstk.lesions.decision import threshold_lesions
+from mstk.lesions.decision import decide
 from mstk.lesions.overlap import OverlapTable, touching
 from tests import literal
 
@@ -33,9 +33,7 @@ def test_ignored_voxels_shrink_or_remove_lesions_without_splitting_them():
 
 def test_a_voxel_takes_its_likeliest_class_when_the_classes_together_reach_the_threshold():
     probabilities = np.array([[0.5, 0.1, 0.2, 0.3], [0.0, 0.3, 0.35, 0.25]])
-    rule = {"threshold": 0.5, "min_size": 1, "connectivity": 18}
-    first, second = threshold_lesions(probabilities, np.arange(4), (1, 4), **rule)
-    assert (first.voxels.tolist(), second.voxels.tolist()) == ([0, 3], [2])
+    assert [found.tolist() for found in decide(probabilities, 0.5)] == [[0, 3], [2]]
 
 
 def test_the_adjusted_iou_forgives_what_a_neighbour_covers():

@@ -11,7 +11,7 @@ from tests.helpers import smooth_members
 
 
 def measure(members, **rule):
-    ensemble = Ensemble.from_volumes(members)
+    ensemble = Ensemble.from_volumes(members[:, None])
     (segmentation,) = ensemble.segment(**rule)
     return segmentation, lesion_uncertainty(ensemble, segmentation)
 
@@ -29,11 +29,12 @@ def test_every_measure_equals_its_literal_definition(seed, shape):
     assert set(found) == set(own)
     for index, lesion in enumerate(found):
         actual = {name: values[index] for name, values in vars(measures).items()}
+        assert np.isnan(actual.pop("ddu_plus"))
         assert actual == pytest.approx(
             literal.lesion_measures(lesion, own, masks, members), abs=1e-6
         )
 
-    patient = patient_uncertainty([segmentation])
+    patient = patient_uncertainty([segmentation], [measures])
     ious = [literal.iou(literal.union(own), literal.union(mask)) for mask in masks]
     assert patient.psu == pytest.approx(1 - np.mean(ious))
     assert patient.lesion_count_sd == pytest.approx(np.std([len(mask) for mask in masks]))
@@ -44,7 +45,7 @@ def test_voxel_measures_sum_over_all_classes():
     members = np.random.default_rng(0).dirichlet(np.ones(4), (5, 30)).transpose(0, 2, 1)
     actual = vars(voxel_uncertainty(members[:, 1:]))
     for name, expected in literal.voxel_measures(members).items():
-        np.testing.assert_allclose(actual[name], expected, atol=1e-9)
+        np.testing.assert_allclose(actual[name], expected, atol=1e-9, rtol=1e-6)
 
 
 def test_identical_members_have_no_disagreement_at_all():
@@ -52,14 +53,14 @@ def test_identical_members_have_no_disagreement_at_all():
     assert len(segmentation.lesions) > 3
     for name in ("ddu", "ddu_adj", "mean_mi", "mean_rmi", "srmi", "smi", "vvc"):
         assert not getattr(measures, name).any(), name
-    assert patient_uncertainty([segmentation]).psu == 0
+    assert patient_uncertainty([segmentation], [measures]).psu == 0
 
 
 def test_one_member_gives_no_false_zero():
     segmentation, measures = measure(smooth_members(0, (14, 13, 12), 1))
     known = {name for name, values in vars(measures).items() if not np.isnan(values).all()}
     assert known == {"mean_nc", "mean_eoe"}
-    assert np.isnan(patient_uncertainty([segmentation]).psu)
+    assert np.isnan(patient_uncertainty([segmentation], [measures]).psu)
 
 
 def test_a_lesion_that_no_member_has_on_its_own():
@@ -71,7 +72,7 @@ def test_a_lesion_that_no_member_has_on_its_own():
 def test_an_empty_ensemble_has_no_lesion_and_no_doubt():
     segmentation, measures = measure(np.zeros((3, 4, 4, 4)))
     assert measures.ddu.shape == (0,)
-    assert patient_uncertainty([segmentation]).psu == 0
+    assert patient_uncertainty([segmentation], [measures]).psu == 0
 
 
 @pytest.mark.parametrize("outputs", [1, 2, 4])

@@ -1,0 +1,66 @@
+"""What the commands print on stdout."""
+
+import math
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+import typer
+
+if TYPE_CHECKING:
+    from mstk.jobs import Comparison, Evaluation
+
+_DIGITS = {
+    **dict.fromkeys(("dsc", "ndsc", "lesion_f1", "matched_f1"), 3),
+    **dict.fromkeys(("lesion_precision", "lesion_recall"), 3),
+    "hd95_mm": 1,
+    "ece": 4,
+    "pooled_auroc_ddu": 3,
+    "pooled_auroc_size": 3,
+}
+"""The main scores, and the decimals with which each is shown."""
+
+
+def show_lines(lines: Mapping[str, str]) -> None:
+    """Print headings and their texts in two columns."""
+    width = max(map(len, lines)) + 2
+    for heading, text in lines.items():
+        typer.echo(f"{heading:{width}}{text}")
+
+
+def show_summary(evaluation: "Evaluation") -> None:
+    """Print the main scores."""
+    for name, means in evaluation.summary.items():
+        scores, lines = {**means, **evaluation.ranking[name]}, {}
+        for score, digits in _DIGITS.items():
+            if (found := scores.get(score)) and not math.isnan(found.mean):
+                interval = _interval(found.ci_low, found.ci_high, digits)
+                lines[f"  {score}"] = f"{found.mean:.{digits}f}{interval}"
+        typer.echo(f"Mean of {len(evaluation.done)} scan(s){_of_class(name, evaluation.summary)}:")
+        show_lines(lines)
+    typer.echo(f"All scores are in {evaluation.folder}.")
+
+
+def show_comparison(comparison: "Comparison") -> None:
+    """Print the main scores of both methods, and their differences."""
+    for name, differences in comparison.differences.items():
+        lines = {}
+        for score, digits in _DIGITS.items():
+            if (gap := differences.get(score)) and not math.isnan(gap.difference):
+                lines[f"  {score}"] = (
+                    f"{gap.first:6.{digits}f}  {gap.second:6.{digits}f}  "
+                    f"{gap.difference:+7.{digits}f}{_interval(gap.ci_low, gap.ci_high, digits)}"
+                )
+        of_class = _of_class(name, comparison.differences)
+        typer.echo(
+            f"First, second and their difference on {len(comparison.done)} scan(s){of_class}:"
+        )
+        show_lines(lines)
+    typer.echo(f"All differences are in {comparison.folder}.")
+
+
+def _interval(low: float, high: float, digits: int) -> str:
+    return "" if math.isnan(low) else f"  (95% interval {low:.{digits}f} to {high:.{digits}f})"
+
+
+def _of_class(name: str, classes: Mapping[str, object]) -> str:
+    return f" for class {name}" if len(classes) > 1 else ""

@@ -1,0 +1,56 @@
+"""Turns probability maps as programs save them into those of the foreground classes."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mstk.errors import InputError
+
+# Scaled integers can decode to slightly more than 1.
+_RANGE_TOLERANCE = 1e-3
+# Rounded to 8 or 16 bits, a softmax no longer adds up to exactly 1.
+_SUM_TOLERANCE = 0.02
+
+
+def as_probabilities(values: NDArray, source: object) -> NDArray[np.float32]:
+    """Refuse values that are no probabilities, and clip rounding errors in place."""
+    values = values.astype(np.float32, copy=False)
+    low, high = (values.min(), values.max()) if values.size else (0, 0)
+    if not (low >= -_RANGE_TOLERANCE and high <= 1 + _RANGE_TOLERANCE):
+        raise InputError(
+            f"{source} holds values from {low:g} to {high:g}. Save probabilities from 0 to 1, "
+            "without NaN."
+        )
+    return np.clip(values, 0, 1, out=values) if low < 0 or high > 1 else values
+
+
+def is_softmax(volumes: NDArray) -> bool:
+    """Whether several `volumes`, stacked on the first axis, add up to 1 inside the scan."""
+    if len(volumes) == 1:
+        return False
+    total = volumes.sum(axis=0, dtype=np.float32)
+    whole = abs(total - 1) <= _SUM_TOLERANCE
+    if whole.all():
+        return True
+    # Masks of the foreground classes also add up to 0 or 1, but have no values in between.
+    return bool((whole | (total == 0)).all() and ((volumes[0] > 0) & (volumes[0] < 1)).any())
+
+
+def foreground(volumes: NDArray, source: object, classes: int | None = None) -> NDArray:
+    """The foreground of one prediction, which has a volume per class on its first axis.
+
+    Volumes that add up to 1 begin with the background. `classes` is how many must remain.
+    """
+    if len(volumes) != classes and is_softmax(volumes):
+        volumes = volumes[1:]
+    elif len(volumes) > 1 and (most := volumes.sum(axis=0).max()) > 1 + _SUM_TOLERANCE:
+        raise InputError(
+            f"The {len(volumes)} volumes of {source} add up to {most:.3g} in places, so they are "
+            "not the probabilities of classes that exclude each other. Give classes that overlap "
+            "one at a time, and an ensemble as 'members'."
+        )
+    if classes not in (None, len(volumes)):
+        raise InputError(
+            f"{source} holds {len(volumes)} class(es) besides the background, not {classes}. "
+            "Give every member and case the same classes."
+        )
+    return volumes

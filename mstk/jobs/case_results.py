@@ -1,0 +1,121 @@
+"""What a results folder holds about one case: its images, and its rows in the tables."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mstk.arrays.measured import MAPS, Measured
+from mstk.arrays.tables import Table, against_truth, join, select
+from mstk.cases.images import CaseImages
+from mstk.cases.sheets import Row
+from mstk.config.run import Run
+from mstk.images.geometry import Grid
+from mstk.jobs.case_truth import Truth
+from mstk.jobs.lesion_rows import (
+    LESIONS_FILE,
+    PLACE_COLUMNS,
+    QUALITY_COLUMNS,
+    lesion_rows,
+    measure_columns,
+)
+from mstk.lesions.components import Lesions
+from mstk.uncertainty.ensemble import Ensemble
+from mstk.uncertainty.voxel import entropy
+
+CANDIDATES_FILE, REMOVED_FILE = "candidates.csv", "removed.csv"
+TABLE_FILES = (LESIONS_FILE, CANDIDATES_FILE, REMOVED_FILE)
+IMAGES = ("mask", "probability", "uncertainty", "lesions", "candidates")
+CASE_COLUMNS = (
+    *("lesion_count", "lesion_volume_ml", "psu"),
+    *("mean_ddu", "lesion_count_sd", "lesion_volume_sd_ml"),
+)
+
+
+def segment(
+    ensemble: Ensemble, run: Run, grid: Grid, lesions: Sequence[Lesions] | None = None
+) -> Measured:
+    """Cut the members by a run's rule, and their mean too unless its `lesions` are given."""
+    segmentations = ensemble.segment(
+        threshold=run.mask.threshold,
+        min_size=run.mask.min_voxels(grid.voxel_volume_mm3),
+        connectivity=run.mask.connectivity,
+        member_thresholds=run.member_thresholds,
+        lesions=lesions,
+    )
+    return Measured(ensemble, segmentations)
+
+
+def table_columns(run: Run, *, with_truth: bool) -> dict[str, list[str]]:
+    """The header of each table of lesions that a run writes, by file name."""
+    measures = measure_columns(run)
+    quality = QUALITY_COLUMNS if with_truth else ()
+    support = ("support", "members", "mean_probability")
+    columns = {
+        LESIONS_FILE: ["id", "class", "lesion", *PLACE_COLUMNS, *measures, *quality],
+        CANDIDATES_FILE: ["id", "class", "candidate", *PLACE_COLUMNS, *support, *quality],
+    }
+    if run.filter:
+        columns[REMOVED_FILE] = ["id", "class", *PLACE_COLUMNS, *measures, *quality]
+    return columns
+
+
+@dataclass(frozen=True, eq=False)
+class MeasuredCase:
+    """A case after the run's filter. `tables` has its rows of lesions, by file name."""
+
+    images: CaseImages
+    run: Run
+    measured: Measured
+    tables: Mapping[str, Sequence[Row]]
+
+    @classmethod
+    def of(
+        cls, images: CaseImages, run: Run, ensemble: Ensemble, truth: Truth | None
+    ) -> "MeasuredCase":
+        """Segment, filter and measure a case."""
+        measured, tables = segment(ensemble, run, images.grid), {}
+        for name in run.maps:
+            measured.require(name, MAPS)
+        if run.filter:
+            removed = measured.above(run.filter.above, measure=run.filter.measure)
+            everything = measured.lesions | _quality(measured.lesions_per_class, truth)
+            tables[REMOVED_FILE] = select(everything, removed)
+            measured = measured.without(removed)
+        tables[LESIONS_FILE] = measured.lesions | _quality(measured.lesions_per_class, truth)
+        quality = _quality([each.lesions for each in measured.candidates_per_class], truth)
+        tables[CANDIDATES_FILE] = measured.candidates | select(quality, measured.candidate_order)
+        tables[CANDIDATES_FILE]["members"] = np.full(len(measured.candidate_order), len(ensemble))
+        rows = {
+            file: lesion_rows(images.case.id, table, images.grid, run.classes)
+            for file, table in tables.items()
+        }
+        return cls(images, run, measured, rows)
+
+    def cells(self) -> Row:
+        """The `CASE_COLUMNS`."""
+        voxel_ml, found = self.images.grid.voxel_volume_mm3 / 1000, self.measured.lesions_per_class
+        return {
+            "lesion_count": sum(map(len, found)),
+            "lesion_volume_ml": sum(len(each.voxels) for each in found) * voxel_ml,
+            **self.measured.patient.columns(voxel_ml=voxel_ml),
+        }
+
+    def volumes(self) -> Iterator[tuple[str, NDArray]]:
+        """The `IMAGES` and the run's maps, one at a time."""
+        measured, ensemble = self.measured, self.measured.ensemble
+        yield "mask", measured.mask([label_class.value for label_class in self.run.classes])
+        yield "probability", measured.probability()
+        yield "uncertainty", ensemble.paint(entropy(ensemble.mean))
+        yield "lesions", measured.lesion_numbers()
+        yield "candidates", measured.candidate_numbers()
+        for name in self.run.maps:
+            yield name, measured.map(name)
+
+
+def _quality(classes: Sequence[Lesions], truth: Truth | None) -> Table:
+    if truth is None:
+        return {}
+    pairs = zip(classes, truth.lesions, strict=True)
+    return join([against_truth(own, true, truth.ignore) for own, true in pairs])

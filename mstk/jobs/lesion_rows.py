@@ -1,0 +1,38 @@
+"""Turns tables of lesions into the rows of CSV files."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import fields
+
+import numpy as np
+
+from mstk.arrays.tables import CENTROID_COLUMNS, Table
+from mstk.cases.sheets import Row
+from mstk.config.model import Classes
+from mstk.config.run import Run
+from mstk.images.geometry import Grid
+from mstk.metrics.detection import LesionQuality
+from mstk.uncertainty.lesion import known_measures
+
+LESIONS_FILE = "lesions.csv"
+PLACE_COLUMNS = ("voxels", "volume_mm3", "x_mm", "y_mm", "z_mm")
+QUALITY_COLUMNS = tuple(field.name for field in fields(LesionQuality))
+
+
+def measure_columns(run: Run) -> tuple[str, ...]:
+    """The columns of the lesion measures. One member leaves most of them empty."""
+    return known_measures(members=2, tuned=run.member_thresholds is not None)
+
+
+def lesion_rows(case_id: str, table: Table, grid: Grid, classes: Classes) -> list[Row]:
+    """A table's rows, with the classes by name and the places and sizes in millimetres."""
+    x_mm, y_mm, z_mm = grid.to_world(np.transpose([table[axis] for axis in CENTROID_COLUMNS])).T
+    columns = table | {"x_mm": x_mm, "y_mm": y_mm, "z_mm": z_mm}
+    columns["volume_mm3"] = table["voxels"] * grid.voxel_volume_mm3
+    columns["class"] = np.array([each.name for each in classes])[table["class"] - 1]
+    return [{"id": case_id, **row} for row in as_rows(columns)]
+
+
+def as_rows(columns: Mapping[str, np.ndarray]) -> Iterable[Row]:
+    """Arrays of one length as a row per entry."""
+    cells = zip(*(values.tolist() for values in columns.values()), strict=True)
+    return (dict(zip(columns, row, strict=True)) for row in cells)
