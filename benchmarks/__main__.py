@@ -1,21 +1,26 @@
-"""Times mstk beside MONAI on the CPU, and prints the ratios. Keep the machine otherwise idle."""
+"""Times mstk beside its peers on the CPU, and prints ratios. Keep the machine otherwise idle."""
 
 import argparse
 import os
 import tempfile
 from pathlib import Path
 
-from benchmarks import prediction, training
+from benchmarks import matching, prediction, training, uncertainty
 from benchmarks.measure import apart, describe_machine
 
-SUITES = {"prediction": prediction.run, "training": training.run}
+SUITES = {
+    "prediction": prediction.run,
+    "training": training.run,
+    "uncertainty": uncertainty.run,
+    "matching": matching.run,
+}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="benchmark.sh", description=__doc__)
     parser.add_argument("--only", choices=SUITES, help="run one suite")
     parser.add_argument("--rounds", type=int, default=3, help="times to run each contender")
-    parser.add_argument("--work", type=Path, help="keep the trained models here, for the next run")
+    parser.add_argument("--work", type=Path, help="keep models and peers here, for the next run")
     options = parser.parse_args()
     data = Path(os.environ.get("MSTK_DATA", "")).resolve()
     if not (data / "ms" / "one_site.csv").is_file():

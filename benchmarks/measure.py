@@ -5,6 +5,7 @@ import multiprocessing
 import resource
 import statistics
 import sys
+import timeit
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
@@ -20,7 +21,7 @@ class Measured:
     peak_gb: float
 
     def __str__(self) -> str:
-        return f"{self.median:8.2f}  ({self.low:.2f} to {self.high:.2f})  {self.peak_gb:.2f} GB"
+        return f"{self.median:8.3f}  ({self.low:.3f} to {self.high:.3f})  {self.peak_gb:.2f} GB"
 
 
 def compare(contenders: dict[str, Callable[[], float]], rounds: int) -> dict[str, Measured]:
@@ -43,6 +44,12 @@ def apart(function: Callable) -> tuple[float, float]:
     """A function's result and peak memory in GB, from a fresh process."""
     with ProcessPoolExecutor(1, mp_context=multiprocessing.get_context("spawn")) as pool:
         return pool.submit(_with_peak, function).result()
+
+
+def typical_seconds(work: Callable, runs: int = 7) -> float:
+    """The median time of quick work, after one run that pays for its imports."""
+    work()
+    return statistics.median(timeit.repeat(work, number=1, repeat=runs))
 
 
 def print_ratio(name: str, value: float, target: str) -> None:
