@@ -75,7 +75,7 @@ def _draw_panel(axes: Axes, retention: Retention) -> None:
                 color="grey" if name in _BOUND_STYLES else None,
                 label=f"{name} ({areas[name]:.3f})",
             )
-    axes.legend(loc="lower left", fontsize="small", title="measure (area)", title_fontsize="small")
+    axes.legend(fontsize="small", title="measure (area)", title_fontsize="small")
 
 
 def _save(figure: Figure, path: Path) -> None:

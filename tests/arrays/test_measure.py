@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -162,3 +163,9 @@ def test_importing_it_loads_no_heavy_library():
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert "mstk.arrays.scores" in loaded
     assert not {"torch", "monai", "nibabel", "matplotlib"} & set(loaded)
+
+
+def test_the_manuals_example_runs():
+    page = (Path(__file__).parents[2] / "docs" / "arrays.md").read_text(encoding="utf-8")
+    exec(page.split("```python")[1].split("```")[0], names := {})
+    assert names["gain"]["dsc"].difference > 0.3
