@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from mstk.arrays.doubts import Prediction
 from mstk.arrays.measured import Measured
 from mstk.arrays.scores import Scene, ScoreRule, Scores, score_class
+from mstk.config.model import Classes, LabelClass
 from mstk.errors import InputError, some_of
 from mstk.images.labels import LabelMap, is_binary
 from mstk.images.probabilities import as_probabilities, foreground
@@ -20,6 +21,7 @@ def measure(
     members: ArrayLike,
     *,
     class_axis: int | None = None,
+    labels: Sequence[int] | None = None,
     threshold: float = 0.5,
     min_size: int = 3,
     connectivity: int = 18,
@@ -30,26 +32,23 @@ def measure(
 
     `members` has shape (members, X, Y) or (members, X, Y, Z), or is a list of the members. With
     several classes it has one more axis, `class_axis`, whose first entry may be the background.
-    `min_size` is in voxels. `member_thresholds` give `ddu_plus`. A `mask` with the classes as 1,
-    2, … is measured in place of the one that the members' mean gives.
+    `labels` are the classes' values in masks, by default 1, 2, … `min_size` is in voxels.
+    `member_thresholds` give `ddu_plus`. A `mask` is measured in place of the one that the members'
+    mean gives.
     """
-    stacked = np.asarray(members)
-    volumes = stacked[:, None] if class_axis is None else np.moveaxis(stacked, class_axis, 1)
-    if volumes.ndim not in (4, 5) or not volumes.size:
-        raise InputError(
-            f"members has shape {stacked.shape}. Give (members, X, Y) or (members, X, Y, Z), "
-            "and name the axis of several classes in class_axis."
-        )
+    volumes = _by_member_and_class(members, class_axis)
     first = foreground(volumes[0], "members")
     classes, lesions = len(first), None
     others = [foreground(member, "members", classes) for member in volumes[1:]]
     ensemble = Ensemble.from_volumes([first, *others])
     as_probabilities(ensemble.probabilities, "members")
+    values = tuple(range(1, classes + 1) if labels is None else map(int, labels))
+    if not len(values) == len(set(values)) == classes or min(values) < 1:
+        raise InputError(f"labels is {labels}. Give {classes} different values above 0.")
     if mask is not None:
-        labels = _labels(mask, "mask", ensemble.support.shape)
+        numbers = _labels(mask, "mask", ensemble.support.shape).class_numbers(_classes(values))
         lesions = [
-            find_lesions(_of_class(labels, None if classes == 1 else n), connectivity=connectivity)
-            for n in range(1, classes + 1)
+            find_lesions(numbers == n + 1, connectivity=connectivity) for n in range(classes)
         ]
     segmentations = ensemble.segment(
         threshold=threshold,
@@ -58,7 +57,7 @@ def measure(
         member_thresholds=member_thresholds,
         lesions=lesions,
     )
-    return Measured(ensemble, segmentations)
+    return Measured(ensemble, segmentations, values)
 
 
 def score(
@@ -82,6 +81,8 @@ def score(
     no score. `uncertainty` is a map of your own, to be scored like the voxel measures.
     """
     rule = ScoreRule(ndsc_r, match_iou, tolerance_mm)
+    if label is not None and label < 1:
+        raise InputError(f"label is {label}. Give the value of a foreground class.")
     true = _labels(truth, "truth", np.shape(truth))
     shape = true.labels.shape
     if np.shape(spacing_mm) != (len(shape),) or not all(0 < s < math.inf for s in spacing_mm):
@@ -92,7 +93,7 @@ def score(
 
     if isinstance(prediction, Measured):
         _shaped(prediction.ensemble.support, "prediction", shape)
-        index = _class_index(prediction, label)
+        index = _class_index(prediction, true, label)
         own = prediction.segmentations[index].connectivity
         if connectivity not in (None, own):
             raise InputError(f"The prediction was measured at connectivity {own}. Leave it out.")
@@ -100,7 +101,8 @@ def score(
         predicted = Prediction(lesions, prediction, prediction.ensemble, given)
     else:
         index, connectivity = 0, 18 if connectivity is None else connectivity
-        mask = _of_class(_labels(prediction, "prediction", shape), label)
+        is_one_class = np.asarray(prediction).dtype == bool
+        mask = _of_class(_labels(prediction, "prediction", shape), None if is_one_class else label)
         predicted = Prediction([find_lesions(mask, connectivity=connectivity)], uncertainty=given)
 
     ignored = None if ignore is None else _shaped(ignore, "ignore", shape) != 0
@@ -110,6 +112,29 @@ def score(
     scene = Scene(spacing_mm, math.prod(spacing_mm), counted, ignored)
     wanted = find_lesions(_of_class(true, label), connectivity=connectivity)
     return score_class(predicted, index, wanted, scene, rule)
+
+
+def _by_member_and_class(members: ArrayLike, class_axis: int | None) -> NDArray:
+    advice = (
+        "Give (members, X, Y) or (members, X, Y, Z), and name the axis of several classes in "
+        "class_axis."
+    )
+    try:
+        stacked = np.asarray(members)
+        volumes = (
+            np.expand_dims(stacked, 1)
+            if class_axis is None
+            else np.moveaxis(stacked, class_axis, 1)
+        )
+    except ValueError as error:
+        raise InputError(f"members cannot be used ({error}). {advice}") from None
+    if volumes.ndim not in (4, 5) or not volumes.size or class_axis in (0, -stacked.ndim):
+        raise InputError(f"members has shape {stacked.shape}. {advice}")
+    return volumes
+
+
+def _classes(labels: Sequence[int]) -> Classes:
+    return tuple(map(LabelClass.numbered, labels))
 
 
 def _shaped(values: ArrayLike, name: str, shape: tuple[int, ...]) -> NDArray:
@@ -132,10 +157,14 @@ def _of_class(labels: LabelMap, label: int | None) -> NDArray[np.bool_]:
     return labels.labels != 0 if label is None else labels.labels == label
 
 
-def _class_index(measured: Measured, label: int | None) -> int:
-    classes = len(measured.segmentations)
-    if classes == 1:
+def _class_index(measured: Measured, truth: LabelMap, label: int | None) -> int:
+    known = list(measured.labels)
+    if len(known) == 1:
         return 0
-    if label is None or not 1 <= label <= classes:
-        raise InputError(f"The prediction has {classes} classes. Give a label from 1 to {classes}.")
-    return label - 1
+    if label is None or not {label, *truth.values} <= set(known):
+        raise InputError(
+            f"The prediction has the labels {some_of(known)}, the truth has "
+            f"{some_of(sorted(truth.values)) or 'none'}, and label is {label}. Choose one of the "
+            "first, and give `measure` the truth's values as labels."
+        )
+    return known.index(label)

@@ -36,11 +36,13 @@ FILTERS = tuple(name for name in LESION_MEASURES if name not in OF_CERTAINTY)
 class Measured:
     """Works out each measure when it is first asked for.
 
-    Lesions are numbered from 1, by class and then from the largest.
+    Lesions are numbered from 1, by class and then from the largest. `labels` has each class's
+    value in masks.
     """
 
     ensemble: Ensemble
     segmentations: Sequence[Segmentation]
+    labels: Sequence[int]
 
     @property
     def voxel_measures(self) -> tuple[str, ...]:
@@ -109,11 +111,10 @@ class Measured:
         keys = [[each.mean_probability, each.support] for each in self.candidates_per_class]
         return np.lexsort(-np.concatenate(keys, axis=1))
 
-    def mask(self, labels: Sequence[int] | None = None) -> NDArray[np.unsignedinteger]:
-        """The mask, with the value 1, 2, … for the classes, or their `labels`."""
-        values = labels or range(1, len(self.segmentations) + 1)
-        per_lesion = np.repeat(values, [len(each) for each in self.lesions_per_class])
-        return _paint(self.lesions_per_class, per_lesion.astype(np.min_scalar_type(max(values))))
+    def mask(self) -> NDArray[np.unsignedinteger]:
+        """The mask, in the values of `labels`."""
+        labels = np.array(self.labels, np.min_scalar_type(max(self.labels)))
+        return _paint(self.lesions_per_class, labels.repeat(list(map(len, self.lesions_per_class))))
 
     def probability(self) -> NDArray[np.float32]:
         """The members' mean. Several classes are its last axis."""
@@ -146,14 +147,15 @@ class Measured:
 
     def without(self, removed: NDArray[np.bool_]) -> "Measured":
         """The same members, measured against a mask that lacks the `removed` lesions."""
-        per_class = np.split(
-            np.asarray(removed, bool), np.cumsum(list(map(len, self.lesions_per_class)))[:-1]
-        )
+        removed, ends = np.asarray(removed), np.cumsum(list(map(len, self.lesions_per_class)))
+        if removed.dtype != bool or removed.shape != (ends[-1],):
+            raise InputError(f"Give True or False for each of the {ends[-1]} lesions.")
+        per_class = np.split(removed, ends[:-1])
         kept = [
             replace(each, lesions=each.lesions.select(~gone))
             for each, gone in zip(self.segmentations, per_class, strict=True)
         ]
-        return Measured(self.ensemble, kept)
+        return replace(self, segmentations=kept)
 
     def require(self, measure: str, among: Sequence[str]) -> None:
         """Refuse a measure that is not `among` these, or that this ensemble does not give."""

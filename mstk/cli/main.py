@@ -34,6 +34,10 @@ MinSize = Annotated[int | None, Option(metavar="VOXELS", help="Default: the resu
 Connectivity = Annotated[
     int | None, Option(metavar="6|18|26", help="Default: the results' own, or 18.")
 ]
+Classes = Annotated[
+    str | None,
+    Option(metavar="1,2,4", help="The label values or names of another program's classes."),
+]
 By = Annotated[
     list[str] | None,
     Option(metavar="COLUMN", help="Also summarise by this column's groups. May be repeated."),
@@ -199,6 +203,7 @@ def uncertainty(
     threshold: Threshold = None,
     min_size: MinSize = None,
     connectivity: Connectivity = None,
+    classes: Classes = None,
     maps: Maps = None,
     remove_above: Annotated[
         float | None, Option(metavar="LIMIT", help="Leave more doubtful lesions out of the masks.")
@@ -221,6 +226,7 @@ def uncertainty(
             threshold=threshold,
             min_size=min_size,
             connectivity=connectivity,
+            classes=classes,
             member_thresholds=member_thresholds,
             maps=maps,
             remove_above=remove_above,
@@ -239,6 +245,7 @@ def evaluate(
     threshold: Threshold = None,
     min_size: MinSize = None,
     connectivity: Connectivity = None,
+    classes: Classes = None,
     ndsc_r: NdscR = 0.001,
     match_iou: MatchIou = 0.1,
     tolerance_mm: ToleranceMm = 1.0,
@@ -262,6 +269,7 @@ def evaluate(
             ndsc_r=ndsc_r,
             match_iou=match_iou,
             tolerance_mm=tolerance_mm,
+            classes=classes,
             size_edges=size_edges,
             figures=figures,
             progress=progress,

@@ -1,4 +1,4 @@
-"""Where voxels lie. No other module reorders a scan's axes or uses an affine."""
+"""Where voxels lie. No other module uses an affine, or turns a scan to another orientation."""
 
 import itertools
 import math

@@ -12,7 +12,7 @@ from mstk.errors import InputError, some_of
 
 MAX_CLASSES = 254
 _WHOLE_NUMBER_TOLERANCE = 0.05
-_MAX_VALUE = 2**16 - 1
+MAX_VALUE = 2**16 - 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,10 +36,10 @@ class LabelMap:
                 f"{source} is a soft mask, with values such as {soft[len(soft) // 2]:.3g}. "
                 "Apply a threshold to it, so that it holds whole numbers."
             )
-        if len(whole) and (whole[0] < 0 or whole[-1] > _MAX_VALUE):
+        if len(whole) and (whole[0] < 0 or whole[-1] > MAX_VALUE):
             raise InputError(
                 f"{source} holds values from {whole[0]:g} to {whole[-1]:g}. "
-                f"Save a mask with labels from 0 to {_MAX_VALUE}."
+                f"Save a mask with labels from 0 to {MAX_VALUE}."
             )
         values = frozenset(int(value) for value in whole if value)
         rounded = np.rint(image) if (stored != whole).any() else image

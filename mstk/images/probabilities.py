@@ -9,6 +9,7 @@ from mstk.errors import InputError
 _RANGE_TOLERANCE = 1e-3
 # Rounded to 8 or 16 bits, a softmax no longer adds up to exactly 1.
 _SUM_TOLERANCE = 0.02
+_LEAST_OF_SCAN, _LEAST_OF_GRID = 0.8, 0.05
 
 
 def as_probabilities(values: NDArray, source: object) -> NDArray[np.float32]:
@@ -24,15 +25,21 @@ def as_probabilities(values: NDArray, source: object) -> NDArray[np.float32]:
 
 
 def is_softmax(volumes: NDArray) -> bool:
-    """Whether several `volumes`, stacked on the first axis, add up to 1 inside the scan."""
+    """Whether several `volumes`, stacked on the first axis, add up to 1 with a background.
+
+    Foreground classes can also add up to 1 where they are not all 0. So if there are such places,
+    the first volume must be as large as a background is.
+    """
     if len(volumes) == 1:
         return False
     total = volumes.sum(axis=0, dtype=np.float32)
     whole = abs(total - 1) <= _SUM_TOLERANCE
     if whole.all():
         return True
-    # Masks of the foreground classes also add up to 0 or 1, but have no values in between.
-    return bool((whole | (total == 0)).all() and ((volumes[0] > 0) & (volumes[0] < 1)).any())
+    if not (whole | (total == 0)).all():
+        return False
+    least = max(_LEAST_OF_SCAN * np.count_nonzero(whole), _LEAST_OF_GRID * whole.size)
+    return bool(volumes[0].sum(dtype=np.float64) >= least)
 
 
 def foreground(volumes: NDArray, source: object, classes: int | None = None) -> NDArray:
@@ -40,13 +47,13 @@ def foreground(volumes: NDArray, source: object, classes: int | None = None) -> 
 
     Volumes that add up to 1 begin with the background. `classes` is how many must remain.
     """
-    if len(volumes) != classes and is_softmax(volumes):
+    if is_softmax(volumes):
         volumes = volumes[1:]
     elif len(volumes) > 1 and (most := volumes.sum(axis=0).max()) > 1 + _SUM_TOLERANCE:
         raise InputError(
             f"The {len(volumes)} volumes of {source} add up to {most:.3g} in places, so they are "
             "not the probabilities of classes that exclude each other. Give classes that overlap "
-            "one at a time, and an ensemble as 'members'."
+            "one at a time, and an image of several members by its name in 'members'."
         )
     if classes not in (None, len(volumes)):
         raise InputError(

@@ -1,7 +1,8 @@
 """A case's members or probability map as an ensemble, whichever program saved them."""
 
 import logging
-from collections.abc import Sequence
+import statistics
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
@@ -41,7 +42,10 @@ class Source(Protocol):
 def open_source(
     case: Case, column: str, channels: Sequence[str], images: CaseImages | None = None
 ) -> Source:
-    """Check the `members` or `probability` of a case. Without `images`, they give the grid."""
+    """Check the `members` or `probability` of a case.
+
+    They are read onto the grid of `images`, or else of the case's scan, or else onto their own.
+    """
     if not case.has(column):
         raise InputError(f"it has no {column}. Predict it again, or fill in its '{column}' column.")
     paths = member_files(case, column)
@@ -50,13 +54,19 @@ def open_source(
     if paths[0].suffix == logits.SUFFIX:
         _require_alone(paths, column)
         return StoredLogits(CaseImages(case, logits.read_grid(paths[0]), paths[0]), paths)
-    if not is_archive(paths[0]):
-        images = images or CaseImages(case, open_nifti(paths[0]).grid, paths[0])
-        return _NiftiFiles.open(images, paths, one_image=column == "members" and len(paths) == 1)
-    if is_published(archive := Archive.open(paths[0])):
+    scans = list(filter(case.has, channels))[:1]
+    if is_archive(paths[0]) and is_published(archive := Archive.open(paths[0])):
         _require_alone(paths, column)
         file = PublishedFile.open(archive)
-        return _Published(CaseImages(case, file.grid, paths[0]), paths, file)
+        images = CaseImages(case, file.grid, paths[0])
+        images.check(scans)
+        return _Published(images, paths, file)
+    if images is None and scans:
+        images = CaseImages.on_grid_of(case, scans[0])
+    if not is_archive(paths[0]):
+        images = images or CaseImages(case, open_nifti(paths[0]).grid, paths[0])
+        one_image = column == "members" and not case.is_pattern(column)
+        return _NiftiFiles.open(images, paths, one_image=one_image)
     return _NnUnetFolds.open(case, paths, channels, images)
 
 
@@ -163,6 +173,17 @@ class _NnUnetFolds:
                 [self.scan.store_like(self.images.grid, volume) for volume in fold]
                 for fold in nnunet.read_folds(self.paths, self.scan)
             ]
+        )
+
+
+def warn_of_uneven_members(counts: Mapping[str, int]) -> None:
+    """Name the cases, by id, whose number of members is not the usual one: a file may be lost."""
+    usual = statistics.mode(sorted(counts.values(), reverse=True) or [0])
+    if odd := [f"{name} has {count}" for name, count in counts.items() if count != usual]:
+        logger.warning(
+            "Most cases have %d member(s), but %s. Their uncertainties do not compare, and what "
+            "some cases lack is not pooled.",
+            *(usual, some_of(odd)),
         )
 
 

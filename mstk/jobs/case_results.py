@@ -25,11 +25,10 @@ from mstk.uncertainty.ensemble import Ensemble
 from mstk.uncertainty.voxel import entropy
 
 CANDIDATES_FILE, REMOVED_FILE = "candidates.csv", "removed.csv"
-TABLE_FILES = (LESIONS_FILE, CANDIDATES_FILE, REMOVED_FILE)
 IMAGES = ("mask", "probability", "uncertainty", "lesions", "candidates")
 CASE_COLUMNS = (
     *("lesion_count", "lesion_volume_ml", "psu"),
-    *("mean_ddu", "lesion_count_sd", "lesion_volume_sd_ml"),
+    *("mean_ddu", "lesion_count_sd", "lesion_volume_sd_ml", "member_count"),
 )
 
 
@@ -44,7 +43,7 @@ def segment(
         member_thresholds=run.member_thresholds,
         lesions=lesions,
     )
-    return Measured(ensemble, segmentations)
+    return Measured(ensemble, segmentations, [each.value for each in run.classes])
 
 
 def table_columns(run: Run, *, with_truth: bool) -> dict[str, list[str]]:
@@ -100,12 +99,13 @@ class MeasuredCase:
             "lesion_count": sum(map(len, found)),
             "lesion_volume_ml": sum(len(each.voxels) for each in found) * voxel_ml,
             **self.measured.patient.columns(voxel_ml=voxel_ml),
+            "member_count": len(self.measured.ensemble),
         }
 
     def volumes(self) -> Iterator[tuple[str, NDArray]]:
         """The `IMAGES` and the run's maps, one at a time."""
         measured, ensemble = self.measured, self.measured.ensemble
-        yield "mask", measured.mask([label_class.value for label_class in self.run.classes])
+        yield "mask", measured.mask()
         yield "probability", measured.probability()
         yield "uncertainty", ensemble.paint(entropy(ensemble.mean))
         yield "lesions", measured.lesion_numbers()

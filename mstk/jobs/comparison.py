@@ -136,7 +136,7 @@ def _pair(
         if not _same_truth(one, other):
             failures[name] = "its truth differs between the two tables. Give both the same masks."
             logger.error("%s: %s", name, failures[name])
-        elif one.region != other.region:
+        elif one.region_voxels != other.region_voxels:
             pairs[name] = _without_background(one), _without_background(other)
             apart.append(name)
         else:
@@ -146,7 +146,7 @@ def _pair(
     if apart:
         logger.warning(
             "nDSC, calibration and voxel retention are left out for %s, whose regions differ. "
-            "Give both tables the same 'roi'.",
+            "Give both tables the same 'roi' and 'ignore'.",
             some_of(apart),
         )
     return pairs

@@ -37,6 +37,7 @@ def evaluate(
     threshold: float | None = None,
     min_size: int | None = None,
     connectivity: int | None = None,
+    classes: str | Sequence[str | int] | None = None,
     ndsc_r: float = ScoreRule.ndsc_r,
     match_iou: float = ScoreRule.match_iou,
     tolerance_mm: float = ScoreRule.tolerance_mm,
@@ -48,7 +49,7 @@ def evaluate(
 
     A case needs a `prediction` mask, a `probability` map or `members`. One without a truth is
     skipped. `by` names columns whose groups get summaries of their own. `threshold` and `min_size`
-    make masks where there are none. `size_edges` are in mm³.
+    make masks where there are none. `classes` is as in `uncertainty`. `size_edges` are in mm³.
     """
     rule, edges = (
         ScoreRule(ndsc_r, match_iou, tolerance_mm),
@@ -57,7 +58,13 @@ def evaluate(
     check_size_edges(edges)
     table, folder = with_published_masks(CaseTable.read(cases).select(split)), Path(out)
     scoring = Scoring(
-        table, rule, progress, threshold=threshold, min_size=min_size, connectivity=connectivity
+        table,
+        rule,
+        progress,
+        threshold=threshold,
+        min_size=min_size,
+        connectivity=connectivity,
+        classes=classes,
     )
     columns = group_columns(table, scoring.cohort.cases, by)
     ours = holds_run(folder, "evaluation")

@@ -1,6 +1,7 @@
 """Writes a statistic's table for a whole cohort, and again for each of its groups."""
 
 import logging
+import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -45,7 +46,9 @@ def find_groups(cases: Sequence[Case], columns: Sequence[str]) -> list[Group]:
     for column in columns:
         members: dict[str, list[Case]] = {}
         for case in cases:
-            members.setdefault(case.cells[column].casefold(), []).append(case)
+            members.setdefault(
+                unicodedata.normalize("NFKC", case.cells[column]).casefold(), []
+            ).append(case)
         groups += [
             Group(column, found[0].cells[column], [case.id for case in found])
             for found in members.values()

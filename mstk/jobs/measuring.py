@@ -1,5 +1,6 @@
 """`mstk uncertainty`."""
 
+import logging
 import math
 import shutil
 from collections.abc import Sequence
@@ -10,7 +11,6 @@ from mstk.cases.channels import find_channels
 from mstk.cases.members import with_published_masks
 from mstk.cases.table import Case, CaseTable
 from mstk.cases.truth import TruthColumns
-from mstk.config.model import LabelClass
 from mstk.config.run import LesionFilter
 from mstk.errors import InputError
 from mstk.files import PathLike
@@ -18,10 +18,12 @@ from mstk.jobs import options
 from mstk.jobs.case_members import Source, StoredLogits, open_source
 from mstk.jobs.case_results import MeasuredCase
 from mstk.jobs.cohort import Cohort, CohortResult
-from mstk.jobs.cohort_classes import find_classes
-from mstk.jobs.outputs import continued_run, source_run
+from mstk.jobs.cohort_classes import find_classes, given_classes
+from mstk.jobs.outputs import continued_run, has_own_results, source_run
 from mstk.jobs.results import CONVENTIONS, MEMBERS_FILE, CaseResult, ResultsFolder
 from mstk.progress import Progress, no_progress
+
+logger = logging.getLogger(__name__)
 
 
 def uncertainty(
@@ -32,6 +34,7 @@ def uncertainty(
     threshold: float | None = None,
     min_size: int | None = None,
     connectivity: int | None = None,
+    classes: str | Sequence[str | int] | None = None,
     member_thresholds: str | Sequence[float] | None = None,
     maps: str | Sequence[str] | None = None,
     remove_above: float | None = None,
@@ -43,7 +46,8 @@ def uncertainty(
     Options that are not given come from the results' run.json. Without one they are a threshold
     of 0.5, a `min_size` of 3 voxels and a connectivity of 18. `member_thresholds` give `ddu_plus`.
     `maps` names measures to write as images. Lesions whose `remove_by` (by default `ddu`) exceeds
-    `remove_above` are left out of the masks.
+    `remove_above` are left out of the masks. `classes` lists the label values or names of another
+    program's classes, in their order.
     """
     table = with_published_masks(CaseTable.read(cases).select(split))
     if "members" not in table.headings:
@@ -63,6 +67,9 @@ def uncertainty(
         }
     )
     truth, channels = TruthColumns.of(table), find_channels(table, by_name=True)
+    known = given_classes(classes, truth, earlier)
+    if "prediction" in table.headings and not has_own_results(table):
+        logger.info("The masks are made anew from the members. `evaluate` measures your own.")
 
     def check(case: Case) -> Source:
         source = open_source(case, "members", channels)
@@ -71,21 +78,16 @@ def uncertainty(
 
     cohort = Cohort(table.cases, progress)
     sources = cohort.run("Checking", check)
-    if earlier is None:
-        images = {name: source.images for name, source in sources.items()}
-        counts = cohort.run("Counting classes", lambda case: sources[case.id].count_classes())
-        classes = (
-            find_classes(cohort, images, counts, truth, with_predictions=False)
-            if max(counts.values()) > 1
-            else (LabelClass.numbered(1),)
-        )
-        run = run.model_copy(update={"classes": classes})
+    images = {name: source.images for name, source in sources.items()}
+    run = run.model_copy(
+        update={"classes": known or find_classes(cohort, images, sources, truth, masks=False)}
+    )
     inputs = [*table.files(), *(path for source in sources.values() for path in source.paths)]
     results = ResultsFolder(Path(out), table, run, inputs)
 
     def measure(case: Case) -> CaseResult:
         source = sources[case.id]
-        labels, ensemble = results.read_truth(source.images), source.read(len(run.classes))
+        ensemble, labels = source.read(len(run.classes)), results.read_truth(source.images)
         measured = MeasuredCase.of(source.images, run, ensemble, labels)
         with results.case_folder(case) as scratch:
             if isinstance(source, StoredLogits):  # A later prediction may replace the original.

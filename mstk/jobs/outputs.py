@@ -19,6 +19,11 @@ def source_run(table: CaseTable) -> Run | None:
     return Run.find(table.source.parent) if is_output else None
 
 
+def has_own_results(table: CaseTable) -> bool:
+    """Whether mstk wrote a table's result columns, and did not just carry a user's along."""
+    return "lesion_count" in table.headings and source_run(table) is not None
+
+
 def continued_run(
     earlier: Run | None,
     kind: str,
@@ -71,9 +76,9 @@ def write_cases(
 
     A column of the user's own that has one of these names is kept as `input_<name>`.
     """
+    users = [] if has_own_results(table) else [name for name in columns if name != "members"]
+    table = table.renamed(users + ([] if source_run(table) else list(STATUS_COLUMNS)), "input_")
     columns = [*columns, *STATUS_COLUMNS]
-    if source_run(table) is None:
-        table = table.renamed(set(columns) - {"members"}, "input_")
     additions: list[Row] = [
         {**rows[case.id], "status": "ok"}
         if case.id in rows

@@ -10,6 +10,7 @@ from mstk.arrays.measured import check_known
 from mstk.cases.channels import require_channels
 from mstk.cases.images import CaseImages
 from mstk.cases.table import RESULT_COLUMNS, Case, CaseTable, is_image_name
+from mstk.cases.truth import TruthColumns
 from mstk.config.model import Model
 from mstk.config.run import NetworkRun, Run
 from mstk.errors import InputError, some_of
@@ -70,12 +71,12 @@ def predict(
         conventions=CONVENTIONS,
     )
     results = ResultsFolder(Path(out), table, run, table.files(without=RESULT_COLUMNS))
+    truth_columns = TruthColumns.of(table)
 
     def check(case: Case) -> CaseImages:
         images = CaseImages.on_grid_of(case, channels[0])
-        images.check(channels)
+        images.check([*channels, *truth_columns.of_case(case)])
         images.grid.zooms_to(settings.preprocessing.orientation, settings.preprocessing.spacing_mm)
-        results.check_truth(images)
         return images
 
     cohort = Cohort(table.cases, progress)

@@ -17,7 +17,8 @@ from mstk.config.run import Run
 from mstk.errors import InputError, some_of
 from mstk.files import check_output, staged
 from mstk.images.nifti import write_nifti
-from mstk.jobs.case_results import CASE_COLUMNS, IMAGES, TABLE_FILES, MeasuredCase, table_columns
+from mstk.jobs.case_members import warn_of_uneven_members
+from mstk.jobs.case_results import CASE_COLUMNS, IMAGES, MeasuredCase, table_columns
 from mstk.jobs.case_truth import Truth
 from mstk.jobs.cohort import CohortResult
 from mstk.jobs.lesion_rows import LESIONS_FILE
@@ -60,19 +61,14 @@ class ResultsFolder:
         self._names = folder_names([case.id for case in table.cases])
         self._truth = TruthColumns.of(table)
         self._starting, self._started = threading.Lock(), False
-        ours = holds_run(folder, run.kind)
-        earlier_maps = [name for name in Run.load(folder).maps if name in MAPS] if ours else []
-        self._outdated = [*TABLE_FILES, *self._in_case_folders(map(_image_file, earlier_maps))]
-        files = self._in_case_folders([MEMBERS_FILE, *map(_image_file, IMAGES + run.maps)])
-        check_output(
-            folder, [Run.FILE, TABLE_FILE, *self._outdated, *files], ours=ours, inputs=inputs
-        )
-        if ours and (folder / TABLE_FILE).is_file():
+        earlier = Run.load(folder) if holds_run(folder, run.kind) else None
+        self._outdated = self._optional_files(earlier) if earlier else []
+        files = self._in_case_folders([MEMBERS_FILE, *map(_image_file, IMAGES)])
+        files += [Run.FILE, TABLE_FILE, *self._outdated]
+        check_output(folder, files, ours=earlier is not None, inputs=inputs)
+        check_output(folder, set(self._optional_files(run)) - set(self._outdated), ours=False)
+        if earlier and (folder / TABLE_FILE).is_file():
             self._refuse_to_drop(CaseTable.read(folder))
-
-    def check_truth(self, images: CaseImages) -> None:
-        """Check the files of a case's truth, if it has one."""
-        images.check(self._truth.of_case(images.case))
 
     def read_truth(self, images: CaseImages) -> Truth | None:
         """A case's truth, if it has one."""
@@ -104,6 +100,7 @@ class ResultsFolder:
 
     def finish(self, cases: Mapping[str, CaseResult], failures: Mapping[str, str]) -> CohortResult:
         """Write the tables."""
+        warn_of_uneven_members({name: result.members for name, result in cases.items()})
         if any(result.members == 1 for result in cases.values()):
             logger.warning(
                 "One member cannot disagree with itself, so ddu, psu and the other measures of "
@@ -118,6 +115,11 @@ class ResultsFolder:
         count = sum(len(result.tables[LESIONS_FILE]) for result in cases.values())
         logger.info("%d lesion(s) in %d scan(s): %s", count, len(cases), self._folder)
         return CohortResult(self._folder, tuple(cases), failures)
+
+    def _optional_files(self, run: Run) -> list[str]:
+        """The tables of lesions and the maps that a run writes."""
+        maps = self._in_case_folders(_image_file(name) for name in run.maps if name in MAPS)
+        return [*table_columns(run, with_truth=False), *maps]
 
     def _in_case_folders(self, files: Iterable[str]) -> list[str]:
         return [f"{name}/{file}" for file in files for name in self._names.values()]

@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mstk.arrays.cohort import CohortScores
-from mstk.arrays.doubts import Prediction
 from mstk.arrays.scores import Scene, ScoreRule, Scores, score_class
 from mstk.cases.channels import find_channels
 from mstk.cases.images import CaseImages, scan_support
@@ -17,20 +16,19 @@ from mstk.cases.truth import TruthColumns
 from mstk.config.run import Run
 from mstk.errors import InputError, some_of
 from mstk.images.geometry import Grid
-from mstk.jobs.case_members import Source, open_source
-from mstk.jobs.case_results import segment
+from mstk.jobs.case_members import warn_of_uneven_members
+from mstk.jobs.case_prediction import PREDICTION_COLUMNS, PredictionFiles
 from mstk.jobs.case_truth import Truth
 from mstk.jobs.cohort import Cohort
-from mstk.jobs.cohort_classes import find_classes
-from mstk.jobs.outputs import continued_run, source_run
-from mstk.lesions.components import find_lesions
+from mstk.jobs.cohort_classes import find_classes, given_classes
+from mstk.jobs.outputs import continued_run, has_own_results, source_run
 from mstk.metrics import calibration, detection, summary
 from mstk.progress import Progress
 
 logger = logging.getLogger(__name__)
 
-_PREDICTION_COLUMNS = ("prediction", "probability", "members")
 _CONVENTIONS: dict[str, str | float] = {
+    "mask": "a prediction is scored as it is; the rule cuts members and probabilities",
     "region": "each case's roi, else its scan's non-zero voxels, else its grid; united with the "
     "truth and the prediction",
     "hit_iou_adj": detection.HIT_IOU,
@@ -48,11 +46,13 @@ _CONVENTIONS: dict[str, str | float] = {
 
 @dataclass(frozen=True, eq=False)
 class ScoredCase:
-    """A case's scores for each class, and the name of the `region` that they count."""
+    """A case's scores for each class, the `region` that they count, and its number of `members`."""
 
     case: Case
     grid: Grid
     region: str
+    region_voxels: int
+    members: int
     classes: Sequence[Scores]
 
 
@@ -60,14 +60,6 @@ def cohort_of(cases: Sequence[ScoredCase], class_index: int) -> CohortScores:
     """The scores of one class."""
     subjects = [scored.case.subject for scored in cases]
     return CohortScores([scored.classes[class_index] for scored in cases], subjects)
-
-
-@dataclass(frozen=True, eq=False)
-class _Checked:
-    """A case's files. `sources` has its `members` and then its `probability`, if it has them."""
-
-    images: CaseImages
-    sources: Sequence[Source]
 
 
 class Scoring:
@@ -82,96 +74,76 @@ class Scoring:
         threshold: float | None = None,
         min_size: int | None = None,
         connectivity: int | None = None,
+        classes: str | Sequence[str | int] | None = None,
     ) -> None:
-        self._truth, self._rule, self._earlier = TruthColumns.of(table), rule, source_run(table)
+        earlier, self._is_own = source_run(table), has_own_results(table)
+        self._truth, self._rule = TruthColumns.of(table), rule
+        self._classes = given_classes(classes, self._truth, earlier)
         self.cohort = Cohort(_scorable_cases(table, self._truth), progress)
-        has_masks = any(case.has("prediction") for case in self.cohort.cases)
-        if has_masks and (threshold, min_size) != (None, None):
+        if (threshold, min_size) != (None, None):
+            self._refuse_to_cut_masks(table)
+        networks = earlier.networks if earlier else None
+        self._channels = networks.channels if networks else find_channels(table)
+        conventions = asdict(rule) | {"scan": ", ".join(self._channels)} | _CONVENTIONS
+        self.run: Run = continued_run(
+            earlier, "evaluation", conventions, threshold, min_size, connectivity
+        )
+        self._files: Mapping[str, PredictionFiles] = {}
+
+    def check(self) -> None:
+        """Check every file from its header, and find the classes."""
+        self._files = self.cohort.run("Checking", self._check)
+        images = {name: files.images for name, files in self._files.items()}
+        sources = {name: files.sources[0] for name, files in self._files.items() if files.sources}
+        found = self._classes or find_classes(self.cohort, images, sources, self._truth, masks=True)
+        self.run = self.run.model_copy(update={"classes": found})
+
+    def score(self) -> dict[str, ScoredCase]:
+        """The cases that have not failed, by id."""
+        scored = self.cohort.run("Scoring", lambda case: self._score(self._files[case.id]))
+        warn_of_uneven_members({name: case.members for name, case in scored.items()})
+        regions = sorted({case.region for case in scored.values()})
+        if "nonzero" in regions and not self.run.networks:
+            logger.info(
+                "nDSC and calibration count the non-zero voxels of %s. A 'roi' column sets others.",
+                some_of(self._channels),
+            )
+        if len(regions) > 1:
+            logger.warning(
+                "The cases have different kinds of region (%s), so the means of nDSC, calibration "
+                "and voxel retention mix values that do not compare. Give every case a 'roi'.",
+                some_of(regions),
+            )
+        return scored
+
+    def _refuse_to_cut_masks(self, table: CaseTable) -> None:
+        masked = [case for case in self.cohort.cases if case.has("prediction")]
+        if masked and (self._is_own or not any(case.has("members") for case in masked)):
             raise InputError(
                 f"{table.source} has finished masks, which --threshold and --min-size cannot "
                 "change. Make new ones with `mstk uncertainty`, or remove the 'prediction' column."
             )
-        conventions = asdict(rule) | _CONVENTIONS
-        self.run: Run = continued_run(
-            self._earlier, "evaluation", conventions, threshold, min_size, connectivity
-        )
-        self._channels = self.run.networks.channels if self.run.networks else find_channels(table)
-        # mstk's own map is `eoe`, which is scored under that name.
-        is_own = self._earlier is not None and "lesion_count" in table.headings
-        self._has_map = "uncertainty" in table.file_columns and not is_own
-        self._checked: Mapping[str, _Checked] = {}
+        if masked:
+            logger.info("The masks stay as they are. --threshold and --min-size cut the members.")
 
-    def check(self) -> None:
-        """Check every file from its header, and find the classes."""
-        self._checked = checked = self.cohort.run("Checking", self._check)
-        if self._earlier is None:
-            counts = self.cohort.run(
-                "Counting classes",
-                lambda case: next((s.count_classes() for s in checked[case.id].sources), 0),
-            )
-            images = {name: files.images for name, files in checked.items()}
-            classes = find_classes(self.cohort, images, counts, self._truth, with_predictions=True)
-            self.run = self.run.model_copy(update={"classes": classes})
+    def _check(self, case: Case) -> PredictionFiles:
+        files = PredictionFiles.open(case, self._channels, is_own=self._is_own)
+        region = ["roi"] if case.has("roi") else filter(case.has, self._channels)
+        files.images.check([*self._truth.of_case(case), *region])
+        return files
 
-    def score(self) -> dict[str, ScoredCase]:
-        """The cases that have not failed, by id."""
-        return self.cohort.run("Scoring", lambda case: self._score(self._checked[case.id]))
-
-    def _check(self, case: Case) -> _Checked:
-        if not any(map(case.has, _PREDICTION_COLUMNS)):
-            raise InputError(
-                "it has no prediction. Predict it again: without it the means are biased."
-            )
-        images, sources = None, []
-        for column in filter(case.has, ("members", "probability")):
-            sources.append(open_source(case, column, self._channels, images))
-            images = sources[0].images
-        images = images or CaseImages.on_grid_of(case, "prediction")
-        others = ["prediction", *(["roi"] if case.has("roi") else self._channels)]
-        others += ["uncertainty"] * self._has_map
-        images.check([*self._truth.of_case(case), *filter(case.has, others)])
-        return _Checked(images, sources)
-
-    def _score(self, files: _Checked) -> ScoredCase:
-        images, grid = files.images, files.images.grid
+    def _score(self, files: PredictionFiles) -> ScoredCase:
+        images, grid, prediction = files.images, files.images.grid, files.read(self.run)
         truth = Truth.read(images, self._truth, self.run.classes, self.run.mask.connectivity)
-        prediction, (region_name, region) = self._read_prediction(files), self._read_region(images)
-        spacing = grid.spacing_mm().tolist()
-        scene = Scene(spacing, grid.voxel_volume_mm3, truth.counted(region), truth.ignore)
+        name, region = self._read_region(images)
+        region, spacing = truth.counted(region), grid.spacing_mm().tolist()
+        scene = Scene(spacing, grid.voxel_volume_mm3, region, truth.ignore)
         scores = [
             score_class(prediction, index, true, scene, self._rule)
             for index, true in enumerate(truth.lesions)
         ]
-        return ScoredCase(images.case, grid, region_name, scores)
-
-    def _read_prediction(self, files: _Checked) -> Prediction:
-        images, classes, rule = files.images, self.run.classes, self.run.mask
-        ensembles = [source.read(len(classes)) for source in files.sources]
-        if images.case.has("prediction"):
-            numbers = images.labels("prediction").class_numbers(classes)
-            lesions = [
-                find_lesions(numbers == number, connectivity=rule.connectivity)
-                for number in range(1, len(classes) + 1)
-            ]
-        else:
-            lesions = ensembles[-1].lesions(
-                threshold=rule.threshold,
-                min_size=rule.min_voxels(images.grid.voxel_volume_mm3),
-                connectivity=rule.connectivity,
-            )
-        given = self._read_map(images) if self._has_map else None
-        if not ensembles:
-            return Prediction(lesions, uncertainty=given)
-        measured = segment(ensembles[0], self.run, images.grid, lesions)
-        return Prediction(lesions, measured, ensembles[-1], given)
-
-    def _read_map(self, images: CaseImages) -> NDArray | None:
-        if not images.case.has("uncertainty"):
-            return None
-        values = images.read(path := images.case.path("uncertainty"))
-        if not np.isfinite(values).all():
-            raise InputError(f"{path} holds NaN or infinite values. Replace them.")
-        return values
+        members = len(prediction.measured.ensemble) if prediction.measured else 0
+        return ScoredCase(images.case, grid, name, int(np.count_nonzero(region)), members, scores)
 
     def _read_region(self, images: CaseImages) -> tuple[str, NDArray[np.bool_]]:
         if (roi := images.optional_mask("roi")) is not None:
@@ -182,7 +154,7 @@ class Scoring:
 
 
 def _scorable_cases(table: CaseTable, truth: TruthColumns) -> list[Case]:
-    if not any(column in table.headings for column in _PREDICTION_COLUMNS):
+    if not any(column in table.headings for column in PREDICTION_COLUMNS):
         raise InputError(
             f"{table.source} has no 'prediction', 'probability' or 'members' column. Give a "
             "folder from `mstk predict`, or add one of them."

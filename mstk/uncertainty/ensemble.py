@@ -137,7 +137,8 @@ class Ensemble:
     ) -> list[Segmentation]:
         """The lesions of the mean and of each member by the same rule, for each class.
 
-        `lesions` take the place of the mean's, for a mask that was made in another way.
+        `lesions` take the place of the mean's, for a mask that was made in another way. If it has
+        lesions below `min_size`, the members keep lesions as small, or none could agree with it.
         """
         count = len(self)
         if member_thresholds is not None and len(member_thresholds) != count:
@@ -150,6 +151,8 @@ class Ensemble:
             cuts += zip(self.probabilities, member_thresholds, strict=True)
         if lesions is None:
             cuts.append((self.mean, threshold))
+        else:
+            min_size = min(int(each.sizes.min(initial=min_size)) for each in lesions)
         masks = in_parallel(lambda cut: self._lesions_of(*cut, min_size, connectivity), cuts)
         own = masks.pop() if lesions is None else lesions
         return [

@@ -93,6 +93,8 @@ def test_filtering_removes_just_the_lesions_above_the_limit():
         kept.mask(), np.append(0, ddu <= limit)[measured.lesion_numbers()]
     )
     assert not measured.without(measured.above(-1)).mask().any()
+    with pytest.raises(InputError, match="True or False"):
+        measured.without(np.arange(len(ddu)))
 
 
 def test_a_given_mask_is_measured_even_where_no_member_sees_anything():
@@ -106,7 +108,7 @@ def test_a_given_mask_is_measured_even_where_no_member_sees_anything():
 @pytest.mark.parametrize("shape", [SHAPE, (40, 36)])
 def test_classes_are_measured_apart_with_or_without_a_background(shape):
     softmax = smooth_classes(0, shape)
-    measured = arrays.measure(np.moveaxis(softmax, 1, -1), class_axis=-1)
+    measured = arrays.measure(np.moveaxis(softmax, 1, -1), class_axis=-1, labels=[4, 7])
     np.testing.assert_equal(measured.lesions, arrays.measure(softmax[:, 1:], class_axis=1).lesions)
 
     def lesions(p, number):
@@ -123,7 +125,7 @@ def test_classes_are_measured_apart_with_or_without_a_background(shape):
         for name in ("ddu", "ddu_adj", "srmi", "smi", "vvc", "pairwise_dsc", "global_iou"):
             assert table[name][row] == pytest.approx(expected[name], abs=1e-6), name
         assert table["mean_rmi"][row] == pytest.approx(rmi.flat[list(lesion)].mean(), abs=1e-4)
-        assert set(measured.mask([4, 7]).flat[list(lesion)]) == {(4, 7)[number - 1]}
+        assert set(measured.mask().flat[list(lesion)]) == {(4, 7)[number - 1]}
 
 
 @pytest.mark.parametrize(
@@ -134,6 +136,10 @@ def test_classes_are_measured_apart_with_or_without_a_background(shape):
         (np.full((2, 4, 4), np.nan), {}, "without NaN"),
         (np.full((2, 4, 4), 255), {}, "from 255 to 255"),
         (np.full((2, 2, 4, 4), 0.9), {"class_axis": 1}, "exclude each other"),
+        ([np.zeros((4, 4)), np.zeros((4, 5))], {}, "cannot be used"),
+        (np.zeros((2, 4, 4)), {"class_axis": 7}, "cannot be used"),
+        (np.zeros((2, 4, 4)), {"labels": [1, 2]}, "Give 1 different"),
+        (np.zeros((2, 2, 4, 4)), {"class_axis": 1, "mask": np.full((4, 4), 4)}, "labels 4"),
         (np.zeros((2, 4, 4)), {"threshold": 0}, "threshold is 0"),
         (np.zeros((2, 4, 4)), {"connectivity": 8}, "6, 18 or 26"),
         (np.zeros((2, 4, 4)), {"member_thresholds": [0.5]}, "1 member thresholds for 2"),
@@ -143,6 +149,24 @@ def test_classes_are_measured_apart_with_or_without_a_background(shape):
 def test_bad_arrays_are_refused(members, options, message):
     with pytest.raises(InputError, match=message):
         arrays.measure(members, **options)
+
+
+def test_identical_members_do_not_doubt_their_own_unfiltered_mask():
+    members = smooth_members(0, (20, 19, 18), members=1).repeat(3, axis=0)
+    measured = arrays.measure(members, mask=members[0] >= 0.5)
+    assert measured.lesions["voxels"].min() == 1
+    assert not measured.lesions["ddu"].any()
+
+
+def test_inside_a_brain_mask_only_a_large_first_volume_is_the_background():
+    tissue = np.pad(np.arange(100).reshape(10, 10), 2, constant_values=-1)
+
+    def classes(*volumes):
+        return arrays.measure([volumes, volumes], class_axis=1).labels
+
+    assert classes(tissue >= 5, (tissue >= 0) & (tissue < 5)) == (1,)
+    assert classes(tissue >= 50, (tissue >= 0) & (tissue < 50)) == (1, 2)
+    assert classes(tissue >= 93, tissue == 0) == (1, 2)
 
 
 def test_what_one_member_cannot_give_is_refused():

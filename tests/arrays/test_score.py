@@ -171,10 +171,12 @@ def test_another_programs_map_is_scored_like_a_voxel_measure():
 
 def test_label_chooses_the_class():
     *members, true = smooth_classes(0, SHAPE)
-    measured, truth = arrays.measure(members, class_axis=1), true.argmax(axis=0)
-    for label in (1, 2):
+    measured, truth = arrays.measure(members, class_axis=1, labels=(1, 4)), true.argmax(axis=0) ** 2
+    with pytest.raises(InputError, match="truth has 1, 4"):
+        arrays.score(arrays.measure(members, class_axis=1), truth, spacing_mm=SPACING, label=2)
+    for label in (1, 4):
         alone = arrays.score(measured.mask() == label, truth == label, spacing_mm=SPACING).metrics
-        for prediction in (measured, measured.mask()):
+        for prediction in (measured, measured.mask(), measured.mask() == label):
             found = arrays.score(prediction, truth, spacing_mm=SPACING, label=label).metrics
             assert 0 < found["dsc"] == alone["dsc"] < 1
     for prediction in (measured, measured.mask()):
@@ -189,6 +191,7 @@ def test_label_chooses_the_class():
         ({"prediction": np.ones((3, 4))}, "one grid"),
         ({"spacing_mm": (1, 1, 1)}, "Give 2 sides"),
         ({"uncertainty": np.full((3, 3), np.nan)}, "NaN"),
+        ({"label": 0}, "foreground class"),
         ({"ndsc_r": 1}, "between 0 and 1"),
         ({"match_iou": 0}, "IoU"),
         ({"tolerance_mm": -1}, "tolerance"),

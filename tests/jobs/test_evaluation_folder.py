@@ -98,6 +98,21 @@ def test_the_threshold_makes_the_masks_and_a_given_map_is_scored(table, tmp_path
     assert found["dsc_rauc_uncertainty"].mean > found["dsc_rauc_random"].mean
 
 
+def test_a_users_mask_survives_a_chain_of_commands(table, tmp_path):
+    both = changed(table, "both.csv", lambda row: {"prediction": row["label"]})
+    scores = jobs.evaluate(both, out=tmp_path / "e", threshold=0.3, figures=False)
+    assert scores.summary["1"]["dsc"].mean == 1
+    out = jobs.uncertainty(scores.folder, out=tmp_path / "r").folder
+    kept = out / read_csv(out / "cases.csv")[0]["input_prediction"]
+    assert kept.samefile(table.with_name("s0-label.nii"))
+
+
+def test_mixed_regions_are_warned_of(table, tmp_path, caplog):
+    some = changed(table, "some.csv", lambda row: {"roi": row["label"] * (row["id"] == "s0")})
+    jobs.evaluate(some, out=tmp_path / "out", figures=False)
+    assert "different kinds of region (grid, roi)" in caplog.text
+
+
 def test_an_unknown_group_column_is_refused(table, tmp_path):
     with pytest.raises(InputError, match=r"no column 'scanner'.* id, subject, site"):
         jobs.evaluate(table, out=tmp_path / "out", by="scanner")
@@ -137,7 +152,9 @@ def test_compare_refuses_what_is_not_comparable(table, tmp_path, caplog):
     swapped = changed(table, "swapped.csv", lambda row: {"label": "s0-label.nii"})
     assert list(jobs.compare(table, swapped, out=out).failures) == ["s1", "s2", "s3", "s4", "s5"]
     with_roi = changed(table, "roi.csv", lambda row: {"roi": "s0-label.nii"})
-    differences = jobs.compare(table, with_roi, out=out).differences["1"]
+    differences = jobs.compare(
+        changed(table, "other.csv", lambda row: {"roi": "s1-label.nii"}), with_roi, out=out
+    ).differences["1"]
     assert [differences[name].n for name in ("dsc", "ndsc", "ece", "dsc_rauc_mi")] == [6, 0, 0, 0]
     assert "regions differ" in caplog.text
     with pytest.raises(InputError, match="share no id"):

@@ -124,7 +124,7 @@ def test_several_classes_take_the_truths_label_values(tmp_path, form):
     row = {"members": "fold_*/a.npz" if form == "nnunet" else "m?.nii"}
     out = run(tmp_path, **row, label=save(tmp_path / "label.nii", truth, AFFINE).name)
     assert_same_lesions(out, softmax, class_axis=1)
-    expected = arrays.measure(softmax, class_axis=1).mask([2, 5])
+    expected = arrays.measure(softmax, class_axis=1, labels=[2, 5]).mask()
     np.testing.assert_array_equal(load(out / "a/mask.nii.gz"), expected)
     direct, after = (
         read_csv(jobs.evaluate(source, out=tmp_path / "e", figures=False).folder / "metrics.csv")
@@ -132,6 +132,53 @@ def test_several_classes_take_the_truths_label_values(tmp_path, form):
     )
     assert [row["class"] for row in direct] == ["2", "5"]
     assert direct == after
+
+
+def test_named_classes_need_their_order_and_a_case_with_fewer_classes_fails(tmp_path):
+    softmax = smooth_classes(0, CUBE, members=1)[0]
+    for name, values in {"a": softmax, "b": softmax, "c": binary_softmax()[0]}.items():
+        save(tmp_path / f"{name}.nii", np.moveaxis(values, 0, -1))
+    truth = {
+        f"label_{name}": save(tmp_path / f"{name}.nii", np.uint8(softmax.argmax(axis=0) == n)).name
+        for n, name in enumerate(("necrosis", "edema"), start=1)
+    }
+    table = write_csv(
+        tmp_path / "in.csv", [{"id": n, "probability": f"{n}.nii", **truth} for n in "abc"]
+    )
+    with pytest.raises(InputError, match="--classes"):
+        jobs.evaluate(table, out=tmp_path / "out")
+    result = jobs.evaluate(table, out=tmp_path / "out", classes="Necrosis,edema", figures=False)
+    assert min(scores["dsc"].mean for scores in result.summary.values()) > 0.8
+    assert "1 class(es) besides the background, not 2" in result.failures["c"]
+
+
+def test_members_must_lie_on_the_scan_and_the_results_take_its_order(tmp_path):
+    members = smooth_members(0, (14, 12, 10))
+    save(tmp_path / "p.nii", np.moveaxis(members, 0, -1), AFFINE)
+    save(tmp_path / "elsewhere.nii", members[0])
+    with pytest.raises(InputError, match=r"mm from|voxels, against"):
+        run(tmp_path, members="p.nii", flair="elsewhere.nii")
+    scan = nib.as_closest_canonical(nib.Nifti1Image(members.mean(axis=0), AFFINE))
+    nib.save(scan, tmp_path / "flair.nii")
+    out = run(tmp_path, members="p.nii", flair="flair.nii")
+    np.testing.assert_allclose(load(out / "a/probability.nii.gz"), scan.get_fdata(), atol=1e-6)
+
+
+def test_a_lost_member_is_named_and_a_replaced_one_is_noticed(tmp_path, caplog):
+    members = smooth_members(0, CUBE)
+    for index, member in enumerate(members):
+        save(tmp_path / f"p{index}.nii", member)
+    label = save(tmp_path / "label.nii", np.uint8(members[0] > 0.5)).name
+    rows = [
+        {"id": n, "members": p, "label": label} for n, p in [("a", "p?.nii"), ("b", "p[01].nii")]
+    ]
+    out = jobs.uncertainty(write_csv(tmp_path / "in.csv", rows), out=tmp_path / "out").folder
+    assert "4 member(s), but b has 2" in caplog.text
+    assert [row["member_count"] for row in read_csv(out / "cases.csv")] == ["4", "2"]
+    save(tmp_path / "p3.nii", members[0])
+    failures = jobs.evaluate(out, out=tmp_path / "e", figures=False).failures
+    assert list(failures) == ["a"]
+    assert "has changed" in failures["a"]
 
 
 def test_one_members_softmax_is_not_taken_for_two_members(tmp_path):

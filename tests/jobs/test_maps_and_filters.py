@@ -28,6 +28,17 @@ def test_maps_are_written_inherited_and_never_left_outdated(table, tmp_path):
     assert not (out / "s0/ddu.nii.gz").exists()
 
 
+def test_a_rerun_leaves_the_users_own_files_alone(table, tmp_path):
+    out = jobs.uncertainty(table, out=tmp_path / "out").folder
+    for name in ("removed.csv", "s0/nc.nii.gz"):
+        (out / name).write_text("mine")
+    for options in ({"maps": "nc"}, {"remove_above": 0.5}):
+        with pytest.raises(InputError, match="did not write"):
+            jobs.uncertainty(table, out=out, **options)
+    jobs.uncertainty(table, out=out)
+    assert (out / "removed.csv").read_text() == "mine"
+
+
 def test_predict_writes_maps(model, cohort, tmp_path):
     out = jobs.predict(model, cohort, out=tmp_path / "out", split="test", maps="eoe").folder
     entropy = load(out / "s2/uncertainty.nii.gz")

@@ -1,0 +1,95 @@
+"""A case's prediction, from whichever of a mask, probabilities, members and a map it has."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mstk.arrays.doubts import Prediction
+from mstk.cases.images import CaseImages
+from mstk.cases.table import Case, is_image_name
+from mstk.config.run import Run
+from mstk.errors import InputError
+from mstk.jobs.case_members import Source, open_source
+from mstk.jobs.case_results import segment
+from mstk.lesions.components import find_lesions
+from mstk.uncertainty.ensemble import Ensemble
+
+PREDICTION_COLUMNS = ("prediction", "probability", "members")
+
+
+@dataclass(frozen=True, eq=False)
+class PredictionFiles:
+    """`sources` has the case's `members` and then its `probability`, as far as it has them.
+
+    `is_own` says that the case comes from a results folder.
+    """
+
+    images: CaseImages
+    sources: Sequence[Source]
+    is_own: bool
+
+    @classmethod
+    def open(cls, case: Case, channels: Sequence[str], *, is_own: bool) -> "PredictionFiles":
+        """Check the files from their headers."""
+        if not any(map(case.has, PREDICTION_COLUMNS)):
+            raise InputError(
+                "it has no prediction. Predict it again: without it the means are biased."
+            )
+        images, sources = None, []
+        for column in filter(case.has, ("members", "probability")):
+            sources.append(open_source(case, column, channels, images))
+            images = sources[0].images
+        files = cls(images or CaseImages.on_grid_of(case, "prediction"), sources, is_own)
+        files.images.check(
+            ["prediction"] * case.has("prediction") + ["uncertainty"] * files._has_map
+        )
+        return files
+
+    def read(self, run: Run) -> Prediction:
+        """The prediction. Without a mask, one is made by the run's rule."""
+        images, classes, rule = self.images, run.classes, run.mask
+        ensembles = [source.read(len(classes)) for source in self.sources]
+        if self.is_own and len(ensembles) == 2:
+            self._require_unchanged(*ensembles)
+        if images.case.has("prediction"):
+            numbers = images.labels("prediction").class_numbers(classes)
+            lesions = [
+                find_lesions(numbers == number, connectivity=rule.connectivity)
+                for number in range(1, len(classes) + 1)
+            ]
+        else:
+            lesions = ensembles[-1].lesions(
+                threshold=rule.threshold,
+                min_size=rule.min_voxels(images.grid.voxel_volume_mm3),
+                connectivity=rule.connectivity,
+            )
+        given = self._read_map() if self._has_map else None
+        if not ensembles:
+            return Prediction(lesions, uncertainty=given)
+        measured = segment(ensembles[0], run, images.grid, lesions)
+        return Prediction(lesions, measured, ensembles[-1], given)
+
+    @property
+    def _has_map(self) -> bool:
+        """Whether there is a map of the user's. mstk's own is `eoe`, and is scored as that."""
+        cells = self.images.case.cells
+        beside = cells.get("probability", "").replace("probability.nii.gz", "uncertainty.nii.gz")
+        cell = cells.get("uncertainty", "")
+        return is_image_name(cell) and not (self.is_own and cell == beside)
+
+    def _read_map(self) -> NDArray:
+        values = self.images.read(path := self.images.case.path("uncertainty"))
+        if not np.isfinite(values).all():
+            raise InputError(f"{path} holds NaN or infinite values. Replace them.")
+        return values
+
+    def _require_unchanged(self, members: Ensemble, probability: Ensemble) -> None:
+        """A results folder only points to another program's members, which may be replaced."""
+        sums = [each.mean.sum(axis=1, dtype=np.float64) for each in (members, probability)]
+        if not np.allclose(sums[0], sums[1], rtol=1e-6):
+            raise InputError(
+                f"{self.sources[0].paths[0]} no longer gives {self.sources[1].paths[0]}, so one "
+                "of them has changed. Run `mstk uncertainty` again."
+            )
