@@ -11,6 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
+from tests.literal import voxel_measures
+
 NEIGHBOURS = ndimage.generate_binary_structure(3, 2)
 
 
@@ -55,28 +57,11 @@ def _adjusted_iou(lesion: NDArray, own: NDArray, labels: NDArray) -> float:
     return np.sum(lesion & touched) / np.sum(lesion | (touched & ~own))
 
 
-def _voxel_maps(members: NDArray) -> dict[str, NDArray]:
-    p = np.stack([1 - members, members], axis=1)
-    mean, logs = p.mean(axis=0), np.log(p + 1e-10)
-    eoe = -(mean * np.log(mean + 1e-10)).sum(axis=0)
-    exe = -(p * logs).sum(axis=1).mean(axis=0)
-    epkl = -(mean * logs.mean(axis=0)).sum(axis=0) - exe
-    mi = eoe - exe
-    return {
-        "nc": -mean.max(axis=0),
-        "eoe": eoe,
-        "exe": exe,
-        "mi": mi,
-        "epkl": epkl,
-        "rmi": epkl - mi,
-    }
-
-
 def _measure(members: NDArray, *, share: bool) -> list[dict[str, float]]:
     def once_if_shared(work: Callable) -> Callable:
         return (lambda result=work(): result) if share else work  # noqa: B008
 
-    mean, maps = members.mean(axis=0), _voxel_maps(members)
+    mean, maps = members.mean(axis=0), voxel_measures(np.stack([1 - members, members], axis=1))
     own, masks = _mask(mean), [_mask(member) for member in members]
     gains = np.log(members + 1e-5) - np.log(mean + 1e-5)
     labelled = once_if_shared(lambda: [_label(mask) for mask in masks])

@@ -100,11 +100,10 @@ class CohortScores:
 
     def curves(self) -> dict[str, Retention]:
         """The means of the scans' retention curves, and the cohort's own as `patient_dsc`."""
-        means = {}
-        for score in _common(scan.curves for scan in self.scans):
-            each = [scan.curves[score].curves for scan in self.scans]
-            mean = {name: np.mean([of[name] for of in each], axis=0) for name in _common(each)}
-            means[score] = Retention(self.scans[0].curves[score].retained, mean)
+        means = {
+            score: Retention.mean([scan.curves[score] for scan in self.scans])
+            for score in _common(scan.curves for scan in self.scans)
+        }
         if doubts := self._patient_doubts():
             means["patient_dsc"] = patient_retention(doubts, self._values("dsc"))
         return means

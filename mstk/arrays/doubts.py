@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mstk.arrays.measured import Measured, certain
-from mstk.arrays.tables import Table, describe, select
+from mstk.arrays.tables import Table, describe_numbered
+from mstk.errors import InputError
 from mstk.lesions.components import Lesions
 from mstk.metrics.calibration import Reliability
 from mstk.metrics.retention import Ranking
@@ -19,6 +20,13 @@ from mstk.uncertainty.patient import patient_uncertainty
 GIVEN, MEAN_GIVEN = "uncertainty", "mean_uncertainty"
 """The names of another program's uncertainty map, and of its mean over a lesion."""
 PATIENT_DOUBTS = ("psu", "mean_ddu", "lesion_count_sd", "lesion_volume_sd_ml")
+
+
+def as_uncertainty(values: NDArray, source: object) -> NDArray:
+    """Refuse another program's map if it cannot be ranked."""
+    if not np.isfinite(values).all():
+        raise InputError(f"{source} holds NaN or infinite values. Replace them.")
+    return values
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,12 +48,9 @@ class Prediction:
     def lesion_table(self, index: int) -> Table:
         """The lesions of one class, numbered as in the whole scan, with their measures."""
         lesions = self.lesions[index]
+        table = describe_numbered(self.lesions, index)
         if self.measured:
-            table = self.measured.lesions
-            table = select(table, table["class"] == index + 1)
-        else:
-            numbers = np.arange(len(lesions)) + sum(map(len, self.lesions[:index])) + 1
-            table = {"lesion": numbers, **describe(lesions, index)}
+            table |= self.measured.measures_of(index)
         if self.uncertainty is not None:
             table[MEAN_GIVEN] = lesions.means(self.uncertainty[lesions.coordinates])
         return table

@@ -6,14 +6,14 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from mstk.arrays.doubts import Prediction
+from mstk.arrays.doubts import Prediction, as_uncertainty
 from mstk.arrays.measured import Measured
 from mstk.arrays.scores import Scene, ScoreRule, Scores, score_class
 from mstk.config.model import Classes, LabelClass
 from mstk.errors import InputError, some_of
 from mstk.images.labels import LabelMap, is_binary
 from mstk.images.probabilities import as_probabilities, foreground
-from mstk.lesions.components import find_lesions
+from mstk.lesions.components import find_lesions, lesions_by_class
 from mstk.uncertainty.ensemble import Ensemble
 
 
@@ -47,9 +47,7 @@ def measure(
         raise InputError(f"labels is {labels}. Give {classes} different values above 0.")
     if mask is not None:
         numbers = _labels(mask, "mask", ensemble.support.shape).class_numbers(_classes(values))
-        lesions = [
-            find_lesions(numbers == n + 1, connectivity=connectivity) for n in range(classes)
-        ]
+        lesions = lesions_by_class(numbers, classes, connectivity=connectivity)
     segmentations = ensemble.segment(
         threshold=threshold,
         min_size=min_size,
@@ -87,9 +85,9 @@ def score(
     shape = true.labels.shape
     if np.shape(spacing_mm) != (len(shape),) or not all(0 < s < math.inf for s in spacing_mm):
         raise InputError(f"spacing_mm is {spacing_mm}. Give {len(shape)} sides above 0.")
-    given = None if uncertainty is None else _shaped(uncertainty, "uncertainty", shape)
-    if given is not None and not np.isfinite(given).all():
-        raise InputError("uncertainty holds NaN or infinite values. Replace them.")
+    given = None
+    if uncertainty is not None:
+        given = as_uncertainty(_shaped(uncertainty, "uncertainty", shape), "uncertainty")
 
     if isinstance(prediction, Measured):
         _shaped(prediction.ensemble.support, "prediction", shape)

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from mstk.arrays.tables import Table, describe, join, select
+from mstk.arrays.tables import Table, describe, describe_numbered, join, select
 from mstk.errors import InputError
 from mstk.lesions.components import Lesions
 from mstk.uncertainty.candidates import Candidates, find_candidates
@@ -82,15 +82,8 @@ class Measured:
     @property
     def lesions(self) -> Table:
         """A row per lesion: its number, class, size, centroid and measures."""
-        table = join(
-            [
-                describe(each.lesions, each.class_index) | vars(measures)
-                for each, measures in zip(self.segmentations, self.per_class, strict=True)
-            ]
-        )
-        if not self.segmentations[0].tuned:
-            del table["ddu_plus"]
-        return {"lesion": np.arange(len(table["class"])) + 1, **table}
+        found = self.lesions_per_class
+        return join([describe_numbered(found, n) | self.measures_of(n) for n in range(len(found))])
 
     @property
     def candidates(self) -> Table:
@@ -110,6 +103,13 @@ class Measured:
         """The rows of `candidates`, as indices into all `candidates_per_class` in a row."""
         keys = [[each.mean_probability, each.support] for each in self.candidates_per_class]
         return np.lexsort(-np.concatenate(keys, axis=1))
+
+    def measures_of(self, index: int) -> Table:
+        """One class's lesion measures. `ddu_plus` is among them only with tuned thresholds."""
+        table = dict(vars(self.per_class[index]))
+        if not self.segmentations[index].tuned:
+            del table["ddu_plus"]
+        return table
 
     def mask(self) -> NDArray[np.unsignedinteger]:
         """The mask, in the values of `labels`."""

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mstk.arrays.doubts import PATIENT_DOUBTS, Doubts, Prediction
-from mstk.arrays.tables import Table, against_truth, describe, select
+from mstk.arrays.tables import Table, describe, quality, select
 from mstk.errors import InputError
 from mstk.lesions.components import Lesions
 from mstk.lesions.overlap import touching
@@ -101,7 +101,7 @@ def score_class(
 ) -> Scores:
     """Score the class at `index`. The ignored voxels are still in `truth` and `prediction`."""
     whole = prediction.lesions[index]
-    predicted, true = whole.outside(scene.ignore)[0], truth.outside(scene.ignore)[0]
+    (predicted, remain), true = whole.outside(scene.ignore), truth.outside(scene.ignore)[0]
     counts = VoxelCounts.of(predicted, true, scene.region)
     found = detection(whole, truth, ignore=scene.ignore, match_iou=rule.match_iou)
     surface = surface_scores(
@@ -110,8 +110,9 @@ def score_class(
     overlap = counts.scores(voxel_ml=scene.voxel_mm3 / 1000, ndsc_r=rule.ndsc_r)
     metrics = dict.fromkeys(METRICS, math.nan) | vars(overlap) | vars(surface) | vars(found)
 
-    lesions = prediction.lesion_table(index) | against_truth(whole, truth, scene.ignore)
-    true_lesions = _true_lesions(prediction, index, predicted, true)
+    pairs = touching(predicted, true)
+    lesions = prediction.lesion_table(index) | quality(pairs, remain)
+    true_lesions = _true_lesions(prediction, index, true, pairs.swapped().best_iou())
     for table in (lesions, true_lesions):
         table["volume_mm3"] = table["voxels"] * scene.voxel_mm3
     if not prediction.has_doubts:
@@ -135,8 +136,7 @@ def score_class(
     return Scores(metrics, lesions, true_lesions, per_lesion, curves, reliability)
 
 
-def _true_lesions(prediction: Prediction, index: int, predicted: Lesions, true: Lesions) -> Table:
-    best = touching(true, predicted).best_iou()
+def _true_lesions(prediction: Prediction, index: int, true: Lesions, best: NDArray) -> Table:
     table = describe(true, index) | {"missed": best == 0, "max_iou": best}
     if prediction.measured and len(prediction.measured.ensemble) > 1:
         members = prediction.measured.segmentations[index].members

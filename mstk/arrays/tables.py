@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mstk.lesions.components import Lesions
-from mstk.lesions.overlap import touching
+from mstk.lesions.overlap import Pairs, touching
 from mstk.metrics.detection import lesion_quality
 
 Table = dict[str, NDArray]
@@ -23,12 +23,26 @@ def describe(lesions: Lesions, class_index: int) -> Table:
     }
 
 
+def describe_numbered(classes: Sequence[Lesions], index: int) -> Table:
+    """`describe` for one of the classes, with `lesion` numbers that run on through all of them."""
+    numbers = np.arange(len(classes[index])) + sum(map(len, classes[:index])) + 1
+    return {"lesion": numbers, **describe(classes[index], index)}
+
+
 def against_truth(lesions: Lesions, truth: Lesions, ignore: NDArray[np.bool_] | None) -> Table:
-    """`iou_adj`, `max_iou` and `type`. A lesion that is wholly ignored has NaN and no type."""
+    """The `quality` of lesions that still hold the voxels to `ignore`, as the truth does."""
     counted, remain = lesions.outside(ignore)
+    return quality(touching(counted, truth.outside(ignore)[0]), remain)
+
+
+def quality(pairs: Pairs, remain: NDArray[np.bool_]) -> Table:
+    """`iou_adj`, `max_iou` and `type`, from the `pairs` of the lesions that `remain` unignored.
+
+    The others have NaN and no type.
+    """
     table = {}
-    for name, values in vars(lesion_quality(touching(counted, truth.outside(ignore)[0]))).items():
-        table[name] = np.full(len(lesions), "" if name == "type" else math.nan, values.dtype)
+    for name, values in vars(lesion_quality(pairs)).items():
+        table[name] = np.full(len(remain), "" if name == "type" else math.nan, values.dtype)
         table[name][remain] = values
     return table
 

@@ -26,6 +26,11 @@ class LabelClass(Settings):
 Classes = tuple[LabelClass, ...]
 
 
+def class_count(outputs: int) -> int:
+    """The foreground classes of a sigmoid's one output, or of a softmax's with its background."""
+    return max(outputs - 1, 1)
+
+
 class TrainingSummary(Settings):
     """How a model was trained. It names no case, so a model can be shared."""
 
@@ -54,7 +59,7 @@ class Model(Record, PredictionSettings):
 
     @model_validator(mode="after")
     def _outputs_match_classes(self) -> Self:
-        if max(self.outputs - 1, 1) != len(self.classes):
+        if class_count(self.outputs) != len(self.classes):
             raise ValueError(f"{self.outputs} outputs cannot give {len(self.classes)} classes")
         return self
 

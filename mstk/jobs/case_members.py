@@ -10,6 +10,7 @@ from typing import Protocol
 from mstk.cases.images import CaseImages
 from mstk.cases.members import member_files
 from mstk.cases.table import MASK_COLUMNS, Case
+from mstk.config.model import class_count
 from mstk.errors import InputError, some_of
 from mstk.images import logits, nnunet
 from mstk.images.archives import Archive, is_archive
@@ -78,7 +79,7 @@ class StoredLogits:
     paths: Sequence[Path]
 
     def count_classes(self) -> int:
-        return max(logits.read_outputs(self.images.reference) - 1, 1)
+        return class_count(logits.read_outputs(self.images.reference))
 
     def read(self, classes: int) -> Ensemble:
         _require_classes(self, classes)
@@ -93,7 +94,7 @@ class _Published:
     file: PublishedFile
 
     def count_classes(self) -> int:
-        return max(self.file.outputs - 1, 1)
+        return class_count(self.file.outputs)
 
     def read(self, classes: int) -> Ensemble:
         _require_classes(self, classes)
@@ -164,7 +165,7 @@ class _NnUnetFolds:
         return cls(images or CaseImages(case, scan, reference), paths, scan)
 
     def count_classes(self) -> int:
-        return max(nnunet.read_shape(Archive.open(self.paths[0]))[0] - 1, 1)
+        return class_count(nnunet.read_shape(Archive.open(self.paths[0]))[0])
 
     def read(self, classes: int) -> Ensemble:
         _require_classes(self, classes)

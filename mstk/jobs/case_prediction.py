@@ -6,14 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from mstk.arrays.doubts import Prediction
+from mstk.arrays.doubts import Prediction, as_uncertainty
 from mstk.cases.images import CaseImages
 from mstk.cases.table import Case, is_image_name
 from mstk.config.run import Run
 from mstk.errors import InputError
 from mstk.jobs.case_members import Source, open_source
 from mstk.jobs.case_results import segment
-from mstk.lesions.components import find_lesions
+from mstk.lesions.components import lesions_by_class
 from mstk.uncertainty.ensemble import Ensemble
 
 PREDICTION_COLUMNS = ("prediction", "probability", "members")
@@ -55,10 +55,7 @@ class PredictionFiles:
             self._require_unchanged(*ensembles)
         if images.case.has("prediction"):
             numbers = images.labels("prediction").class_numbers(classes)
-            lesions = [
-                find_lesions(numbers == number, connectivity=rule.connectivity)
-                for number in range(1, len(classes) + 1)
-            ]
+            lesions = lesions_by_class(numbers, len(classes), connectivity=rule.connectivity)
         else:
             lesions = ensembles[-1].lesions(
                 threshold=rule.threshold,
@@ -80,10 +77,8 @@ class PredictionFiles:
         return is_image_name(cell) and not (self.is_own and cell == beside)
 
     def _read_map(self) -> NDArray:
-        values = self.images.read(path := self.images.case.path("uncertainty"))
-        if not np.isfinite(values).all():
-            raise InputError(f"{path} holds NaN or infinite values. Replace them.")
-        return values
+        path = self.images.case.path("uncertainty")
+        return as_uncertainty(self.images.read(path), path)
 
     def _require_unchanged(self, members: Ensemble, probability: Ensemble) -> None:
         """A results folder only points to another program's members, which may be replaced."""

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from mstk.cases.images import CaseImages
 from mstk.cases.truth import TruthColumns
 from mstk.config.model import Classes
-from mstk.lesions.components import Lesions, find_lesions
+from mstk.lesions.components import Lesions, lesions_by_class
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,10 +26,7 @@ class Truth:
     ) -> "Truth":
         """Read the truth of a case that has one. It is never filtered by size."""
         numbers, ignore = columns.read(images, classes), images.optional_mask("ignore")
-        lesions = [
-            find_lesions(numbers == number, connectivity=connectivity)
-            for number in range(1, len(classes) + 1)
-        ]
+        lesions = lesions_by_class(numbers, len(classes), connectivity=connectivity)
         return cls(numbers, ignore, lesions)
 
     def counted(self, region: NDArray[np.bool_]) -> NDArray[np.bool_]:

@@ -10,7 +10,6 @@ import numpy as np
 
 from mstk.arrays.cohort import Difference
 from mstk.arrays.scores import ScoreRule, counts_background
-from mstk.arrays.tables import CENTROID_COLUMNS
 from mstk.cases.members import with_published_masks
 from mstk.cases.sheets import Row, write_sheet
 from mstk.cases.table import TABLE_FILE, CaseTable
@@ -19,6 +18,7 @@ from mstk.errors import InputError, some_of
 from mstk.files import PathLike, check_output
 from mstk.jobs.cohort import CohortResult
 from mstk.jobs.groups import by_group, find_groups, group_columns, write_groups
+from mstk.jobs.lesion_rows import centroids_mm
 from mstk.jobs.outputs import holds_run, start_run, write_cases
 from mstk.jobs.scoring import ScoredCase, Scoring, cohort_of
 from mstk.progress import Progress, no_progress
@@ -157,8 +157,7 @@ def _same_truth(first: ScoredCase, second: ScoredCase) -> bool:
 
     def marks(case: ScoredCase, index: int) -> tuple[list[int], np.ndarray]:
         table = case.classes[index].true_lesions
-        centres = case.grid.to_world(np.transpose([table[axis] for axis in CENTROID_COLUMNS]))
-        return table["voxels"].tolist(), np.sort(centres, axis=0)
+        return table["voxels"].tolist(), np.sort(centroids_mm(table, case.grid), axis=0)
 
     tolerance_mm = _SAME_PLACE_VOXELS * first.grid.spacing_mm().min()
     for index in range(len(first.classes)):

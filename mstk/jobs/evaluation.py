@@ -51,10 +51,8 @@ def evaluate(
     skipped. `by` names columns whose groups get summaries of their own. `threshold` and `min_size`
     make masks where there are none. `classes` is as in `uncertainty`. `size_edges` are in mm³.
     """
-    rule, edges = (
-        ScoreRule(ndsc_r, match_iou, tolerance_mm),
-        options.numbers("--size-edges", size_edges),
-    )
+    rule = ScoreRule(ndsc_r, match_iou, tolerance_mm)
+    edges = options.numbers("--size-edges", size_edges)
     check_size_edges(edges)
     table, folder = with_published_masks(CaseTable.read(cases).select(split)), Path(out)
     scoring = Scoring(

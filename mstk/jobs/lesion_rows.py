@@ -23,9 +23,14 @@ def measure_columns(run: Run) -> tuple[str, ...]:
     return known_measures(members=2, tuned=run.member_thresholds is not None)
 
 
+def centroids_mm(table: Table, grid: Grid) -> np.ndarray:
+    """The RAS centroids of a table's lesions, of shape (lesions, 3)."""
+    return grid.to_world(np.transpose([table[axis] for axis in CENTROID_COLUMNS]))
+
+
 def lesion_rows(case_id: str, table: Table, grid: Grid, classes: Classes) -> list[Row]:
     """A table's rows, with the classes by name and the places and sizes in millimetres."""
-    x_mm, y_mm, z_mm = grid.to_world(np.transpose([table[axis] for axis in CENTROID_COLUMNS])).T
+    x_mm, y_mm, z_mm = centroids_mm(table, grid).T
     columns = table | {"x_mm": x_mm, "y_mm": y_mm, "z_mm": z_mm}
     columns["volume_mm3"] = table["voxels"] * grid.voxel_volume_mm3
     columns["class"] = np.array([each.name for each in classes])[table["class"] - 1]

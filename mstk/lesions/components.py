@@ -73,6 +73,11 @@ def find_lesions(mask: NDArray, *, connectivity: int = 18, min_size: int = 1) ->
     return group_voxels(list_voxels(mask), mask.shape, connectivity=connectivity, min_size=min_size)
 
 
+def lesions_by_class(numbers: NDArray, classes: int, *, connectivity: int) -> list[Lesions]:
+    """The lesions of each class, from a map of the class numbers 1 to `classes`."""
+    return [find_lesions(numbers == n, connectivity=connectivity) for n in range(1, classes + 1)]
+
+
 def group_voxels(
     voxels: NDArray[np.intp], shape: tuple[int, ...], *, connectivity: int = 18, min_size: int = 1
 ) -> Lesions:

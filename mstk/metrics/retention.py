@@ -5,7 +5,7 @@ curve comes with two bounds: `ideal` corrects the costliest errors first, and `r
 information gives.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -27,6 +27,13 @@ class Retention:
 
     retained: Floats
     curves: Mapping[str, Floats]
+
+    @classmethod
+    def mean(cls, several: Sequence["Retention"]) -> "Retention":
+        """The means of the curves that all of them have."""
+        names = [name for name in several[0].curves if all(name in s.curves for s in several)]
+        means = {name: np.mean([s.curves[name] for s in several], axis=0) for name in names}
+        return cls(several[0].retained, means)
 
     def areas(self) -> dict[str, float]:
         """The trapezoid area under each curve."""

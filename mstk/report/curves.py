@@ -52,9 +52,7 @@ def draw_retention(path: Path, classes: Sequence[Mapping[str, Retention]]) -> No
     margins = {"left": 0.7 / width, "right": 0.98, "top": 0.91, "bottom": 0.13, "wspace": 0.24}
     panels = figure.subplots(1, len(scores), squeeze=False, gridspec_kw=margins)[0]
     for axes, score in zip(panels, scores, strict=True):
-        each = [curves[score] for curves in classes]
-        mean = {k: np.mean([one.curves[k] for one in each], axis=0) for k in each[0].curves}
-        _draw_panel(axes, Retention(each[0].retained, mean))
+        _draw_panel(axes, Retention.mean([curves[score] for curves in classes]))
         things, name = _PANELS[score]
         axes.set(
             title=f"Correcting the most doubtful {things}",
