@@ -9,6 +9,9 @@ import timeit
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
+from pathlib import Path
+
+PLAIN = Path(__file__).with_name("plain.yaml")
 
 
 @dataclass(frozen=True)

@@ -7,15 +7,15 @@ import time
 from functools import partial
 from pathlib import Path
 
-from benchmarks.measure import apart, compare, print_ratio
+from benchmarks.measure import PLAIN, apart, compare, print_ratio
 
 COHORT_SIZE = 12
 SCANS = {"lj26": "a 1.1 l brain", "ct18": "a 1.9 l brain"}
 
 
 def run(data: Path, work: Path, rounds: int) -> None:
-    ensemble, dropout = work / "ensemble", work / "dropout"
-    apart(partial(train_models, data, ensemble, dropout))
+    ensemble, dropout, default = work / "ensemble", work / "dropout", work / "default"
+    apart(partial(train_models, data, ensemble, dropout, default))
     for name, description in SCANS.items():
         scan, table = data / "ms" / name / "flair.nii.gz", work / f"{name}.csv"
         table.write_text("id,flair\n" + "".join(f'{n},"{scan}"\n' for n in range(COHORT_SIZE)))
@@ -31,23 +31,26 @@ def run(data: Path, work: Path, rounds: int) -> None:
             "mstk, whole job": partial(mstk_seconds, ensemble, table),
             "mstk, whole job, ten dropout passes": partial(mstk_seconds, dropout, table),
             "mstk, command line, with start-up": partial(command_seconds, ensemble, table),
+            "mstk, whole job, five default members": partial(mstk_seconds, default, table),
         }
         seconds = {name: m.median for name, m in compare(baselines | ours, rounds).items()}
-        job, sampled, _ = (seconds[name] for name in ours)
+        job, sampled, _, lean = (seconds[name] for name in ours)
         for kind, target in (("stock", "25 or more"), ("tuned", "2 or more")):
             fastest = min(value for name, value in seconds.items() if name.startswith(kind))
             print_ratio(f"faster {kind} MONAI / mstk", fastest / job, target)
         print_ratio("dropout passes / members", sampled / job, "1.5 or less")
+        print_ratio("seconds with the default recipe", lean, "2 or less")
 
 
-def train_models(data: Path, ensemble: Path, dropout: Path) -> None:
+def train_models(data: Path, ensemble: Path, dropout: Path, default: Path) -> None:
     """Briefly trained networks: untrained ones would give no lesions to measure."""
     from mstk import jobs
 
     train = partial(jobs.train, data / "ms" / "two_sites.csv", channels="flair", device="cpu")
-    train(out=ensemble, members=10, steps=100)
+    train(out=default, steps=100)
+    train(out=ensemble, config=PLAIN, members=10, steps=100)
     sampling = {"network.dropout": 0.1, "inference.samples": 10}
-    train(out=dropout, members=1, steps=100, overrides=sampling)
+    train(out=dropout, config=PLAIN, members=1, steps=100, overrides=sampling)
 
 
 def mstk_seconds(model: Path, table: Path) -> float:

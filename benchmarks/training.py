@@ -7,16 +7,16 @@ import time
 from functools import partial
 from pathlib import Path
 
-from benchmarks.measure import compare, print_ratio
+from benchmarks.measure import PLAIN, compare, print_ratio
 
 WARM_UP_STEPS = 4
-TIMED_STEPS = {"lesions": 64, "cortical": 8}
+TIMED_STEPS = {str(PLAIN): 64, "cortical": 8}
 
 
 def run(data: Path, work: Path, rounds: int) -> None:
     table = data / "ms" / "one_site.csv"
     for recipe in TIMED_STEPS:
-        print(f"\nTraining with the recipe '{recipe}': patches per second")
+        print(f"\nTraining with the recipe '{Path(recipe).stem}': patches per second")
         contenders = {
             "stock MONAI loop": partial(monai_rate, table, recipe),
             "mstk, one member": partial(mstk_rate, table, recipe, work, members=1),
@@ -66,7 +66,7 @@ def monai_rate(table: Path, name: str) -> float:
     ]
     dataset = CacheDataset(files, monai_transforms(recipe, len(files)), progress=False)
     loader = DataLoader(dataset, batch_size=len(files), shuffle=True)
-    network = UNet(3, 2, 1, recipe.network.widths, recipe.network.strides, norm="batch")
+    network = UNet(3, 2, 1, recipe.network.widths, recipe.network.axis_strides, norm="batch")
     optimiser = torch.optim.Adam(network.parameters(), 1e-3)
     focal, misses = FocalLoss(gamma=recipe.loss.focal_gamma), recipe.loss.miss_weight
     dice = TverskyLoss(sigmoid=True, alpha=1 - misses, beta=misses, batch=True)
@@ -113,12 +113,12 @@ def monai_transforms(recipe, scans: int):
             t.LoadImaged(keys, ensure_channel_first=True),
             t.NormalizeIntensityd("image", nonzero=True, channel_wise=True),
             t.CropForegroundd(keys, "image", lambda values: values != 0),
-            t.SpatialPadd(keys, [patches.block] * 3),
+            t.SpatialPadd(keys, patches.block * 3),
             t.FgBgToIndicesd("label", image_key="image"),
             t.RandCropByPosNegLabeld(
                 keys,
                 "label",
-                [patches.block] * 3,
+                patches.block * 3,
                 pos=patches.lesion_share,
                 neg=1 - patches.lesion_share,
                 num_samples=patches.batch_size // scans,
@@ -126,7 +126,7 @@ def monai_transforms(recipe, scans: int):
                 bg_indices_key="label_bg_indices",
             ),
             t.SelectItemsd(keys),
-            t.RandSpatialCropd(keys, [patches.size] * 3),
+            t.RandSpatialCropd(keys, patches.size * 3),
             t.OneOf([t.Compose(basic), affine, t.Identityd(keys)], [*shares, 1 - sum(shares)]),
         ]
     )

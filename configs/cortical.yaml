@@ -3,6 +3,7 @@
 members: 10
 
 network:
+  name: unet
   spatial_dims: 3
   widths: [32, 64, 128, 256]
   strides: [2, 2, 2]
@@ -11,14 +12,22 @@ network:
   dropout: 0.0
 
 preprocessing:
-  percentiles: null  # z-scoring
+  spacing_mm: null
+  normalisation: zscore
+  smoothing_mm: 0
+  depth: false
+  mirror_axes: [0, 1, 2]
 
 patches:
   size: 96
   block: 128
   lesion_share: 0.8
+  size_power: 1
   per_scan: 32
   batch_size: 8
+
+contrast:
+  used: false
 
 augmentation:
   basic_share: 0.4
@@ -39,10 +48,12 @@ loss:
 
 optimiser:
   learning_rate: 1.0e-2
+  kernel_rate: null
   weight_decay: 0.01
   output_bias: 0.0
 
 schedule:
+  decay: plateau
   epochs: 400
   warmup_steps: 400
   plateau_epochs: 10
@@ -53,6 +64,7 @@ schedule:
 
 validation:
   ndsc_r: 2.0e-5
+  tuned: []
 
 inference:
   window: 96

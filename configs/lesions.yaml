@@ -1,32 +1,46 @@
-# The default recipe: the published network on small patches, which learns in minutes on a CPU.
-# Every other recipe starts from this one. docs/recipes.md explains each key.
+# The default recipe, for a few scans and minutes on a CPU. Every other recipe starts from it.
+# `mstk train` plans the keys that are auto. docs/recipes.md explains each key, and
+# docs/accuracy.md what each part is worth.
 members: 5
 seed: 0
 
 network:
+  name: lean
   spatial_dims: 3
-  widths: [32, 64, 128, 256]
-  strides: [2, 2, 2]
+  widths: auto
+  strides: auto
   norm: batch
-  residual_units: 0
+  residual_units: auto
   dropout: 0.0
 
 preprocessing:
   orientation: RAS
-  spacing_mm: null  # the median of the training scans
-  percentiles: [1, 90]  # unlike z-scores, these barely move with atrophy or lesion load
+  spacing_mm: auto
+  normalisation: auto
+  smoothing_mm: auto
+  depth: auto
+  mirror_axes: [0]  # left and right; a head's front and top are not its back and bottom
 
 patches:
-  size: 48
-  block: 64
-  lesion_share: 0.8
-  per_scan: 128
-  batch_size: 8
+  size: auto
+  block: null
+  lesion_share: 0.4
+  size_power: 0.3
+  per_scan: 512
+  batch_size: auto
+
+contrast:
+  used: auto
+  mimic_share: 0.3
+  paste_probability: 0.7
+  most_pasted: 4
+  lesion_range: 3.25
+  tissue_factors: [0.8, 1.8]
 
 augmentation:
-  basic_share: 0.8
-  affine_share: 0.1
-  intensity_probability: 0.8
+  basic_share: 1.0
+  affine_share: 0.0
+  intensity_probability: 0.0
   intensity_shift: 0.1
   intensity_scale: 0.1
   flip_probability: 0.5
@@ -35,19 +49,23 @@ augmentation:
   zoom: 0.1
 
 loss:
-  focal_weight: 1.0
-  focal_gamma: 2.0
+  focal_weight: 30.0
+  focal_gamma: 0.0  # plain cross-entropy
   dice_weight: 1.0
-  miss_weight: 0.75  # with plain Dice (0.5), lesions of unseen patients come out too small
+  miss_weight: 0.5
 
 optimiser:
-  learning_rate: 3.0e-3
+  learning_rate: 1.0e-2
+  kernel_rate: 2.0e-2
+  fine_tuning_factor: 0.3
   weight_decay: 0.0
-  output_bias: -4.0
+  output_bias: -5.0
 
 schedule:
-  epochs: 40
-  warmup_steps: 50
+  decay: linear
+  epochs: 6
+  warmup_steps: 15
+  # The rest is for `decay: plateau`.
   plateau_epochs: 4
   plateau_factor: 0.5
   min_learning_rate: 1.0e-5
@@ -55,17 +73,19 @@ schedule:
   min_gain: 1.0e-4
 
 validation:
-  ndsc_r: 0.02  # a smaller r keeps weights that draw large lesions too small
+  ndsc_r: 0.02  # a smaller r favours weights that draw large lesions too small
   subject_share: 0.2
   min_subjects: 5
+  tuned: auto
 
 inference:
   window: 96
   largest_window: 192
   samples: 1
+  flips: false
 
 mask:
-  threshold: 0.5
-  min_size: 3
+  threshold: auto
+  min_size: auto
   size_unit: mm3
   connectivity: 18

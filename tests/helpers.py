@@ -10,13 +10,15 @@ from monai.networks.nets import UNet
 
 TINY = {
     "network.widths": [8, 16, 16],
-    "network.strides": [2, 2],
     "patches.size": 16,
-    "patches.block": 24,
     "patches.per_scan": 8,
     "patches.batch_size": 4,
-    "optimiser.learning_rate": 0.02,
-    "optimiser.output_bias": -2,
+}
+TINY_UNET = TINY | {
+    "network.name": "unet",
+    "preprocessing": {"normalisation": "zscore", "smoothing_mm": 0},
+    "optimiser": {"learning_rate": 0.02, "kernel_rate": None, "output_bias": -2},
+    "schedule.decay": "plateau",
 }
 ORIENTATIONS = [
     np.array(list(zip(order, signs, strict=True)))
@@ -84,7 +86,10 @@ def make_cohort(folder, splits=("train", "train", "test"), values=(1,)):
 def random_unet(seed=0, dims=3, channels=1, outputs=1, widths=(4, 8, 8), strides=(2, 2), **options):
     """A MONAI network in evaluation mode whose norms and slopes are far from their defaults."""
     torch.manual_seed(seed)
-    network = UNet(dims, channels, outputs, widths, strides, **{"norm": "batch", **options})
+    return scrambled(UNet(dims, channels, outputs, widths, strides, **{"norm": "batch", **options}))
+
+
+def scrambled(network):
     for name, tensor in network.state_dict().items():
         if name.endswith(("running_var", "N.weight")):
             tensor.uniform_(0.5, 1.5)

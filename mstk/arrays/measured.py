@@ -11,8 +11,10 @@ from numpy.typing import NDArray
 from mstk.arrays.tables import Table, describe, describe_numbered, join, select
 from mstk.errors import InputError
 from mstk.lesions.components import Lesions
+from mstk.uncertainty import false_lesions
 from mstk.uncertainty.candidates import Candidates, find_candidates
 from mstk.uncertainty.ensemble import Ensemble, Segmentation
+from mstk.uncertainty.false_lesions import P_FALSE
 from mstk.uncertainty.lesion import (
     LESION_MEASURES,
     OF_CERTAINTY,
@@ -28,8 +30,8 @@ from mstk.uncertainty.voxel import (
     voxel_uncertainty,
 )
 
-MAPS = VOXEL_MEASURES + LESION_MEASURES
-FILTERS = tuple(name for name in LESION_MEASURES if name not in OF_CERTAINTY)
+MAPS = (*VOXEL_MEASURES, *LESION_MEASURES, P_FALSE)
+FILTERS = (*(name for name in LESION_MEASURES if name not in OF_CERTAINTY), P_FALSE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,12 +39,14 @@ class Measured:
     """Works out each measure when it is first asked for.
 
     Lesions are numbered from 1, by class and then from the largest. `labels` has each class's
-    value in masks.
+    value in masks. `false_weights` give `p_false`, for voxels of `voxel_mm3`.
     """
 
     ensemble: Ensemble
     segmentations: Sequence[Segmentation]
     labels: Sequence[int]
+    false_weights: false_lesions.Weights | None = None
+    voxel_mm3: float = 1.0
 
     @property
     def voxel_measures(self) -> tuple[str, ...]:
@@ -52,7 +56,8 @@ class Measured:
     @property
     def lesion_measures(self) -> tuple[str, ...]:
         """The lesion measures that this ensemble gives."""
-        return known_measures(len(self.ensemble), tuned=bool(self.segmentations[0].tuned))
+        known = known_measures(len(self.ensemble), tuned=bool(self.segmentations[0].tuned))
+        return known + (P_FALSE,) * bool(self.false_weights)
 
     @property
     def lesions_per_class(self) -> list[Lesions]:
@@ -109,7 +114,14 @@ class Measured:
         table = dict(vars(self.per_class[index]))
         if not self.segmentations[index].tuned:
             del table["ddu_plus"]
+        if self.false_weights:
+            table[P_FALSE] = false_lesions.p_false(self.false_weights, self.false_features(index))
         return table
+
+    def false_features(self, index: int) -> NDArray[np.float64]:
+        """What `p_false` is worked out from, for the lesions of one class."""
+        measures, sizes = self.per_class[index], self.lesions_per_class[index].sizes
+        return false_lesions.features(measures.ddu, sizes * self.voxel_mm3, measures.mean_eoe)
 
     def mask(self) -> NDArray[np.unsignedinteger]:
         """The mask, in the values of `labels`."""
@@ -160,7 +172,8 @@ class Measured:
     def require(self, measure: str, among: Sequence[str]) -> None:
         """Refuse a measure that is not `among` these, or that this ensemble does not give."""
         check_measure(measure, among)
-        check_known(measure, members=len(self.ensemble), tuned=bool(self.segmentations[0].tuned))
+        tuned, fitted = bool(self.segmentations[0].tuned), bool(self.false_weights)
+        check_known(measure, members=len(self.ensemble), tuned=tuned, fitted=fitted)
 
 
 def check_measure(measure: str, among: Sequence[str]) -> None:
@@ -169,9 +182,15 @@ def check_measure(measure: str, among: Sequence[str]) -> None:
         raise InputError(f"'{measure}' cannot be used here. Choose from {', '.join(among)}.")
 
 
-def check_known(measure: str, *, members: int, tuned: bool) -> None:
-    """Refuse a measure for which there are too few `members`, or no `tuned` thresholds."""
-    if measure not in known_voxel_measures(members) + known_measures(members, tuned=tuned):
+def check_known(measure: str, *, members: int, tuned: bool, fitted: bool) -> None:
+    """Refuse a measure that needs more `members`, `tuned` thresholds, or a `fitted` `p_false`."""
+    if measure == P_FALSE:
+        if not fitted:
+            raise InputError(
+                f"'{measure}' needs a model that has fitted it, and that model's own mask rule. "
+                "Choose another measure."
+            )
+    elif measure not in known_voxel_measures(members) + known_measures(members, tuned=tuned):
         lacking = "a threshold per member" if members > 1 else "a second member"
         raise InputError(f"'{measure}' needs {lacking}. Choose another measure.")
 

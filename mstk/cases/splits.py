@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from mstk.cases.table import Case, CaseTable
@@ -11,57 +12,111 @@ from mstk.errors import InputError, some_of
 logger = logging.getLogger(__name__)
 
 SPLITS = ("train", "val", "test")
+_MOST_SHARED_SCANS = 4
 
 
 @dataclass(frozen=True)
 class TrainingSplit:
-    """The cases of a training run. With too few subjects both are the same."""
+    """The cases of one ensemble. A fold has `held_out` cases, which its training never sees."""
 
     training: tuple[Case, ...]
     validation: tuple[Case, ...]
+    held_out: tuple[Case, ...] = ()
 
     @property
     def cases(self) -> tuple[Case, ...]:
-        """Every case once."""
+        """Every training and validation case once."""
         return self.training if self.is_shared else self.training + self.validation
 
     @property
     def is_shared(self) -> bool:
-        return self.training == self.validation
+        """Whether the validation scans are training scans."""
+        return self.validation[0] in self.training
 
 
-def split_for_training(table: CaseTable, settings: Validation) -> TrainingSplit:
-    """Follow the `split` column, and set subjects aside if it has no `val`.
+def outside_test(table: CaseTable) -> tuple[Case, ...]:
+    """The cases that may be learned from, by id. The table's splits must keep subjects whole."""
+    if any(case.split for case in table.cases):
+        _check_splits(table)
+    return tuple(sorted((c for c in table.cases if c.split != "test"), key=lambda case: case.id))
+
+
+def split_for_training(
+    table: CaseTable, settings: Validation, *, spare: bool = True
+) -> TrainingSplit:
+    """Follow the `split` column. If it has no `val`, set subjects aside if it may `spare` any.
 
     The choice depends on the subjects' names alone, so all seeds and recipes share it.
     """
-    cases = tuple(sorted(table.cases, key=lambda case: case.id))
-    training, validation = cases, cases[:0]
-    if any(case.split for case in cases):
-        _check_splits(table)
-        training = tuple(case for case in cases if case.split == "train")
-        validation = tuple(case for case in cases if case.split == "val")
-    if not training:
-        raise InputError(f"{table.source} has no case in the split 'train'. Add some.")
-    if validation:
-        return TrainingSplit(training, validation)
-    subjects = sorted(
-        {case.subject for case in training},
-        key=lambda name: hashlib.sha256(name.encode()).digest(),
-    )
-    if len(subjects) < settings.min_subjects:
+    training, validation = _given_splits(table)
+    split = _with_validation(training, validation, settings, spare)
+    if spare and split.is_shared:
         logger.warning(
             "There is no 'val' split, and %d subject(s) are too few to spare one. Validation uses "
             "the training scans, so its scores are optimistic.",
-            len(subjects),
+            len(_subjects(training)),
         )
+    elif spare and not validation:
+        aside = sorted(_subjects(split.validation))
+        logger.info("There is no 'val' split. Set aside for validation: %s.", some_of(aside))
+    return split
+
+
+def fold_splits(
+    table: CaseTable, settings: Validation, count: int, *, spare: bool
+) -> list[TrainingSplit]:
+    """Deal the subjects of the split `train` out to `count` folds, and hold out each in turn."""
+    training, validation = _given_splits(table)
+    subjects = _subjects(training)
+    if not 2 <= count <= len(subjects):
+        raise InputError(
+            f"--folds is {count}, and {table.source} has {len(subjects)} training subject(s). "
+            "Give 2 or more folds, and no more than there are subjects."
+        )
+    splits = []
+    for fold in range(count):
+        rest, held_out = _apart(training, subjects[fold::count])
+        split = _with_validation(rest, validation, settings, spare)
+        splits.append(TrainingSplit(split.training, split.validation, held_out))
+    return splits
+
+
+def _given_splits(table: CaseTable) -> tuple[tuple[Case, ...], tuple[Case, ...]]:
+    cases = outside_test(table)
+    training = tuple(case for case in cases if case.split != "val")
+    if not training:
+        raise InputError(f"{table.source} has no case in the split 'train'. Add some.")
+    return training, tuple(case for case in cases if case.split == "val")
+
+
+def _with_validation(
+    training: tuple[Case, ...], validation: tuple[Case, ...], settings: Validation, spare: bool
+) -> TrainingSplit:
+    if validation:
+        return TrainingSplit(training, validation)
+    if not spare:
+        return TrainingSplit(training, training[:_MOST_SHARED_SCANS])
+    subjects = _subjects(training)
+    if len(subjects) < settings.min_subjects:
         return TrainingSplit(training, training)
     count = min(max(round(settings.subject_share * len(subjects)), 1), len(subjects) - 1)
-    aside = set(subjects[:count])
-    logger.info("There is no 'val' split. Set aside for validation: %s.", some_of(sorted(aside)))
-    return TrainingSplit(
-        tuple(case for case in training if case.subject not in aside),
-        tuple(case for case in training if case.subject in aside),
+    return TrainingSplit(*_apart(training, subjects[:count]))
+
+
+def _subjects(cases: Iterable[Case]) -> list[str]:
+    """Shuffled by their names."""
+    names = {case.subject for case in cases}
+    return sorted(names, key=lambda name: hashlib.sha256(name.encode()).digest())
+
+
+def _apart(
+    cases: Sequence[Case], subjects: Iterable[str]
+) -> tuple[tuple[Case, ...], tuple[Case, ...]]:
+    """The other subjects' cases, and those of `subjects`."""
+    chosen = set(subjects)
+    return (
+        tuple(case for case in cases if case.subject not in chosen),
+        tuple(case for case in cases if case.subject in chosen),
     )
 
 

@@ -84,7 +84,11 @@ def train(
     cases: Cases,
     out: Out,
     config: Annotated[
-        str, Option(metavar="NAME|FILE", help="lesions, cortical, cortical-mcdp or a YAML file.")
+        str,
+        Option(
+            metavar="NAME|FILE",
+            help="lesions, resunet, dynunet, segresnet, cortical, cortical-mcdp or a file.",
+        ),
     ] = "lesions",
     changes: Annotated[
         list[str] | None,
@@ -97,6 +101,12 @@ def train(
     minutes: Annotated[float | None, Option(help="The time for the whole command.")] = None,
     steps: Annotated[int | None, Option(help="Steps per member, instead of --minutes.")] = None,
     seed: Annotated[int | None, Option(help="Another seed gives other members.")] = None,
+    folds: Annotated[
+        int | None, Option(metavar="K", help="Also cross-validate by subject, and tune on that.")
+    ] = None,
+    start: Annotated[
+        Path | None, Option("--from", metavar="MODEL", help="Fine-tune a copy of this model.")
+    ] = None,
     precision: Precision = "auto",
     device: Device = "auto",
     tensorboard: Annotated[bool, Option("--tensorboard", help="Also log for TensorBoard.")] = False,
@@ -116,11 +126,30 @@ def train(
             minutes=minutes,
             steps=steps,
             seed=seed,
+            folds=folds,
+            start=start,
             precision=precision,
             device=device,
             tensorboard=tensorboard,
             progress=progress,
         )
+
+
+@app.command()
+def tune(
+    model: ModelFolder,
+    cases: Cases,
+    split: Split = None,
+    precision: Precision = "auto",
+    device: Device = "auto",
+) -> None:
+    """Fit a model's threshold, minimum size and p_false to held-out scans."""
+    from mstk import jobs
+
+    with reporting() as progress:
+        jobs.tune(model, cases, split=split, precision=precision, device=device, progress=progress)
+        lines = jobs.info(model)
+    show_lines({heading: lines[heading] for heading in ("Mask", "Tuning")})
 
 
 @app.command("import")
@@ -173,6 +202,9 @@ def predict(
     ] = None,
     precision: Precision = "auto",
     samples: Annotated[int | None, Option(help="MC dropout passes per member.")] = None,
+    flips: Annotated[
+        bool | None, Option(help="Average over the mirror images that training used.")
+    ] = None,
     maps: Maps = None,
     device: Device = "auto",
 ) -> None:
@@ -188,6 +220,7 @@ def predict(
             window=window,
             precision=precision,
             samples=samples,
+            flips=flips,
             maps=maps or (),
             device=device,
             progress=progress,

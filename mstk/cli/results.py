@@ -14,6 +14,7 @@ _DIGITS = {
     **dict.fromkeys(("lesion_precision", "lesion_recall"), 3),
     "hd95_mm": 1,
     "ece": 4,
+    "pooled_auroc_p_false": 3,
     "pooled_auroc_ddu": 3,
     "pooled_auroc_size": 3,
 }

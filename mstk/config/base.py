@@ -5,12 +5,15 @@ import json
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 from pydantic_core import ErrorDetails
 
 from mstk import __version__
 from mstk.errors import InputError
 from mstk.files import read_text, write_text
+
+listed = BeforeValidator(lambda value: value.split(",") if isinstance(value, str) else value)
+lower_case = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
 
 
 class Settings(BaseModel):

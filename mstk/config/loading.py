@@ -1,12 +1,15 @@
 """Finds a recipe by name or path, and applies overrides to it."""
 
 from collections.abc import Mapping
+from functools import reduce
 from importlib import resources
 from pathlib import Path
 from typing import Any
 
 import yaml
 
+from mstk.config.draft import Draft, merge
+from mstk.config.planning import BRAIN, plan_recipe
 from mstk.config.recipe import Recipe
 from mstk.errors import InputError
 from mstk.files import PathLike, read_text
@@ -20,13 +23,18 @@ def built_in_recipes() -> dict[str, Path]:
     return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
 
 
+def load_draft(config: PathLike = DEFAULT_RECIPE, *overrides: Mapping[str, Any]) -> Draft:
+    """Read a built-in recipe or a YAML file, and apply keys such as `patches.size` in turn."""
+    values = _read_with_bases(str(config), Path(), seen=())
+    source = f"Recipe {config}" + (" with the given settings" if any(overrides) else "")
+    return reduce(Draft.merged, overrides, Draft(values, source))
+
+
 def load_recipe(
     config: PathLike = DEFAULT_RECIPE, overrides: Mapping[str, Any] | None = None
 ) -> Recipe:
-    """Read a built-in recipe or a YAML file. `overrides` has dotted keys such as `patches.size`."""
-    values = _read_with_bases(str(config), Path(), seen=())
-    source = f"Recipe {config}" + (" with the given settings" if overrides else "")
-    return Recipe.parse(_merge(values, overrides or {}), source)
+    """As `load_draft`, with the keys that are `auto` planned for brain scans of 1 mm."""
+    return plan_recipe(load_draft(config, overrides or {}), BRAIN).recipe
 
 
 def parse_override(text: str) -> tuple[str, Any]:
@@ -49,24 +57,11 @@ def _read_with_bases(name: str, folder: Path, seen: tuple[Path, ...]) -> dict[st
     content = _parse_yaml(read_text(path), path)
     if not isinstance(content, dict):
         raise InputError(f"{path} is not a recipe. Write it as lines of 'key: value'.")
-    values = _merge({}, content)
+    values = merge({}, content)
     if path == built_in[DEFAULT_RECIPE]:
         return values
     base = str(values.pop("base", DEFAULT_RECIPE))
-    return _merge(_read_with_bases(base, path.parent, (*seen, path.resolve())), values)
-
-
-def _merge(base: Mapping[str, Any], changes: Mapping[Any, Any]) -> dict[str, Any]:
-    merged = dict(base)
-    for dotted, value in changes.items():
-        key, _, rest = str(dotted).strip().lower().partition(".")
-        if rest:
-            value = {rest: value}
-        if isinstance(value, Mapping):
-            group = merged.get(key)
-            value = _merge(group if isinstance(group, Mapping) else {}, value)
-        merged[key] = value
-    return merged
+    return merge(_read_with_bases(base, path.parent, (*seen, path.resolve())), values)
 
 
 class _UniqueKeyLoader(yaml.SafeLoader):

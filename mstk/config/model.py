@@ -1,12 +1,13 @@
 """model.json: all that prediction needs besides the weights."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, ClassVar, Self
 
-from pydantic import Field, PositiveInt, model_validator
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from mstk.config.base import Record, Settings
-from mstk.config.recipe import PredictionSettings
+from mstk.config.recipe import MaskRule, PredictionSettings, Threshold
 from mstk.errors import InputError
 from mstk.files import fingerprint
 
@@ -40,7 +41,49 @@ class TrainingSummary(Settings):
     training_scans: int
     validation_scans: int
     validated_on_training_scans: bool
-    best_ndsc: tuple[float, ...]
+    validation_ndsc: tuple[float, ...]
+    folds: int | None
+    started_from: str | None
+    """The fingerprint of the model that this one is fine-tuned from."""
+    scan_fingerprints: tuple[str, ...]
+    """Of every scan that the weights have learned from, so that none is taken as held out."""
+
+
+class Familiar(Settings):
+    """The range of the training scans, as a lower and an upper bound for each number."""
+
+    spacing_mm: tuple[tuple[PositiveFloat, PositiveFloat], ...]
+    profiles: tuple[tuple[tuple[float, float], ...], ...]
+    """Some percentiles of each channel, as the networks see it."""
+    most_psu: float | None
+
+
+class FalseOdds(Settings):
+    """The log odds that a lesion is false: the intercept, and a weight for each feature."""
+
+    intercept: float
+    ddu: float
+    log_volume_mm3: float
+    mean_eoe: float
+
+    @classmethod
+    def of(cls, weights: Sequence[float]) -> Self:
+        """From the `weights` in this order."""
+        return cls(**dict(zip(cls.model_fields, weights, strict=True)))
+
+    @property
+    def weights(self) -> tuple[float, ...]:
+        return tuple(self.model_dump().values())
+
+
+class Tuning(Settings):
+    """What was fitted on held-out scans, besides the mask rule that replaced `untuned_mask`."""
+
+    scans: PositiveInt
+    untuned_mask: MaskRule
+    temperature: PositiveFloat
+    member_thresholds: tuple[Threshold, ...] | None
+    p_false: FalseOdds | None
 
 
 class Model(Record, PredictionSettings):
@@ -56,6 +99,8 @@ class Model(Record, PredictionSettings):
     outputs: PositiveInt
     members: PositiveInt
     training: TrainingSummary | None = None
+    familiar: Familiar | None = None
+    tuning: Tuning | None = None
 
     @model_validator(mode="after")
     def _outputs_match_classes(self) -> Self:
@@ -78,6 +123,26 @@ class Model(Record, PredictionSettings):
                 raise InputError(f"{path} is missing. Copy the whole model folder.")
         return model
 
+    @property
+    def passes(self) -> int:
+        """The predictions of one scan: the members, times their MC dropout samples."""
+        return self.members * self.inference.samples
+
+    def untuned(self) -> Self:
+        """This model as it was before it was tuned."""
+        mask = self.tuning.untuned_mask if self.tuning else self.mask
+        return self.model_copy(update={"mask": mask, "tuning": None})
+
+    def without_fits_to_disagreement(self) -> Self:
+        """This model without what holds only for its own number and kind of passes."""
+        unfitted = {"member_thresholds": None, "p_false": None}
+        return self.model_copy(
+            update={
+                "tuning": self.tuning and self.tuning.model_copy(update=unfitted),
+                "familiar": self.familiar and self.familiar.model_copy(update={"most_psu": None}),
+            }
+        )
+
     def weight_paths(self, folder: Path) -> list[Path]:
         """Each member's weights file."""
         return [folder / weights_name(member) for member in range(1, self.members + 1)]
@@ -85,6 +150,11 @@ class Model(Record, PredictionSettings):
     def fingerprint(self, folder: Path) -> str:
         """Identifies the stored description and weights."""
         return fingerprint([folder / self.FILE, *self.weight_paths(folder)])
+
+
+def fold_name(fold: int) -> str:
+    """The name of a fold's model folder, within the model's. Folds count from 1."""
+    return f"fold-{fold}"
 
 
 def weights_name(member: int) -> str:

@@ -16,6 +16,8 @@ class TrainingPlan(Record):
     training_ids: tuple[str, ...]
     validation_ids: tuple[str, ...]
     data_fingerprint: str
+    folds: int | None
+    started_from: str | None
     precision: str
     minutes: float | None
     steps: int | None
@@ -35,6 +37,8 @@ class TrainingPlan(Record):
             "channels": self.channels == request.channels,
             "data": cases
             == (request.training_ids, request.validation_ids, request.data_fingerprint),
+            "folds": self.folds == request.folds,
+            "the model to start from": self.started_from == request.started_from,
             "precision": self.precision == request.precision,
             "length": same_length,
         }

@@ -1,10 +1,9 @@
 """The keys of a recipe. Their values are in configs/, and their meaning in docs/recipes.md."""
 
 import math
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, get_args
 
 from pydantic import (
-    BeforeValidator,
     Field,
     NonNegativeFloat,
     NonNegativeInt,
@@ -14,66 +13,29 @@ from pydantic import (
     model_validator,
 )
 
-from mstk.config.base import Settings
+from mstk.config.base import Settings, listed, lower_case
+from mstk.config.network import Network, Sides, per_axis
 
-_MOST_WINDOW_VOXELS = 512**3
+TISSUE = 1.0
+"""The intensity of the commonest tissue after the normalisation `tissue`."""
+
 Share = Annotated[float, Field(ge=0, le=1)]
 OpenShare = Annotated[float, Field(gt=0, lt=1)]
-Percentile = Annotated[float, Field(ge=0, le=100)]
-_listed = BeforeValidator(lambda value: value.split(",") if isinstance(value, str) else value)
-
-
-class Network(Settings):
-    """The arguments of MONAI's `UNet`."""
-
-    spatial_dims: Literal[2, 3]
-    widths: Annotated[tuple[PositiveInt, ...], _listed, Field(min_length=2)]
-    strides: Annotated[tuple[PositiveInt, ...], _listed]
-    norm: Literal["batch", "instance"]
-    residual_units: NonNegativeInt
-    dropout: Annotated[float, Field(ge=0, lt=1)]
-
-    @model_validator(mode="after")
-    def _one_stride_per_level(self) -> Self:
-        if len(self.strides) != len(self.widths) - 1:
-            raise ValueError(
-                f"widths {list(self.widths)} need {len(self.widths) - 1} strides, "
-                f"not {len(self.strides)}"
-            )
-        return self
-
-    @property
-    def size_multiple(self) -> int:
-        """Every side of an input must be a multiple of this."""
-        return math.prod(self.strides)
-
-    def check_side(self, name: str, side: int) -> None:
-        """Raise `ValueError` unless the network accepts inputs with this side."""
-        if side % self.size_multiple or side < 2 * self.size_multiple:
-            raise ValueError(
-                f"{name} is {side}, but strides {list(self.strides)} need a multiple of "
-                f"{self.size_multiple}, {2 * self.size_multiple} or more"
-            )
-        if side**self.spatial_dims > _MOST_WINDOW_VOXELS:
-            raise ValueError(f"{name} is {side}, which is more than the limit of 512³ voxels")
+Threshold = Annotated[float, Field(gt=0, le=1)]
+Normalisation = Literal["tissue", "percentiles", "zscore"]
+Tunable = Literal["threshold", "min_size"]
+TUNABLE = get_args(Tunable)
 
 
 class Preprocessing(Settings):
-    """The grid on which the network works, where None leaves a scan's own; and its intensities.
-
-    A channel's `percentiles` become 0 and 1. Without them it is z-scored.
-    """
+    """The grid on which the network works, where None leaves a scan's own; and its inputs."""
 
     orientation: str | None
-    spacing_mm: Annotated[tuple[PositiveFloat, ...] | None, _listed]
-    percentiles: Annotated[tuple[Percentile, Percentile] | None, _listed]
-
-    @field_validator("percentiles")
-    @classmethod
-    def _rising(cls, pair: tuple[float, float] | None) -> tuple[float, float] | None:
-        if pair is not None and pair[0] >= pair[1]:
-            raise ValueError("give the lower one first")
-        return pair
+    spacing_mm: Annotated[tuple[PositiveFloat, ...] | None, listed]
+    normalisation: Annotated[Normalisation, lower_case]
+    smoothing_mm: NonNegativeFloat
+    depth: bool
+    mirror_axes: Annotated[tuple[Annotated[int, Field(ge=0, le=2)], ...], listed]
 
     @field_validator("orientation")
     @classmethod
@@ -84,15 +46,33 @@ class Preprocessing(Settings):
             raise ValueError(f"'{code}' is no orientation. Give one such as RAS or LPI")
         return code.upper()
 
+    @model_validator(mode="after")
+    def _depth_needs_a_scale(self) -> Self:
+        if self.depth and self.normalisation != "tissue":
+            raise ValueError("depth needs the normalisation 'tissue'")
+        return self
+
 
 class Patches(Settings):
     """How training patches are drawn."""
 
-    size: PositiveInt
-    block: PositiveInt
+    size: Sides
+    block: Sides | None
     lesion_share: Share
+    size_power: Share
     per_scan: PositiveInt
     batch_size: PositiveInt
+
+
+class Contrast(Settings):
+    """What training does for one class of lesions that are brighter or darker than the tissue."""
+
+    used: bool
+    mimic_share: Share
+    paste_probability: Share
+    most_pasted: PositiveInt
+    lesion_range: Annotated[float, Field(ge=1)]
+    tissue_factors: Annotated[tuple[PositiveFloat, PositiveFloat], listed]
 
 
 class Augmentation(Settings):
@@ -131,16 +111,19 @@ class Loss(Settings):
 
 
 class Optimiser(Settings):
-    """Adam, and where it starts."""
+    """Adam, with Muon for the hidden kernels if they have a `kernel_rate`; and where it starts."""
 
     learning_rate: PositiveFloat
+    kernel_rate: PositiveFloat | None
+    fine_tuning_factor: PositiveFloat
     weight_decay: NonNegativeFloat
     output_bias: float
 
 
 class Schedule(Settings):
-    """Warm-up, plateau and stopping for a run of full length."""
+    """The learning rate and stopping for a run of full length."""
 
+    decay: Annotated[Literal["linear", "plateau"], lower_case]
     epochs: PositiveInt
     warmup_steps: NonNegativeInt
     plateau_epochs: PositiveInt
@@ -151,19 +134,21 @@ class Schedule(Settings):
 
 
 class Validation(Settings):
-    """How checkpoints are scored, and on whom when the table has no `val` split."""
+    """How weights are scored, on whom when the table has no `val` split, and what is tuned."""
 
     ndsc_r: OpenShare
     subject_share: OpenShare
     min_subjects: Annotated[int, Field(ge=2)]
+    tuned: Annotated[tuple[Tunable, ...], listed]
 
 
 class Inference(Settings):
-    """Sliding windows and MC dropout passes."""
+    """Sliding windows, MC dropout passes and mirror images."""
 
     window: PositiveInt
     largest_window: PositiveInt | None
     samples: PositiveInt
+    flips: bool
 
     def fitting_limit(self, network: Network) -> int | None:
         """The largest side of windows fitted to a scan, or None if the fixed window applies.
@@ -176,7 +161,7 @@ class Inference(Settings):
 class MaskRule(Settings):
     """How a probability map becomes lesions."""
 
-    threshold: Annotated[float, Field(gt=0, le=1)]
+    threshold: Threshold
     min_size: NonNegativeFloat
     size_unit: Literal["voxels", "mm3"]
     connectivity: Literal[6, 18, 26]
@@ -201,9 +186,9 @@ class PredictionSettings(Settings):
 
     @model_validator(mode="after")
     def _suit_the_network(self) -> Self:
-        self.network.check_side("window", self.inference.window)
+        self.network.check_sides("window", (self.inference.window,))
         if self.inference.largest_window is not None:
-            self.network.check_side("largest_window", self.inference.largest_window)
+            self.network.check_sides("largest_window", (self.inference.largest_window,))
         if self.inference.samples > 1 and not self.network.dropout:
             raise ValueError(
                 f"{self.inference.samples} samples of a network without dropout would all be "
@@ -214,6 +199,16 @@ class PredictionSettings(Settings):
             raise ValueError(f"spacing_mm needs {self.network.spatial_dims} values, one per axis")
         return self
 
+    @property
+    def mirror_axes(self) -> list[int]:
+        """The network's axes along which a scan may be mirrored."""
+        return sorted(set(self.preprocessing.mirror_axes) & set(range(self.network.spatial_dims)))
+
+    @property
+    def flips(self) -> list[int]:
+        """The axes over whose mirror images prediction averages."""
+        return self.mirror_axes if self.inference.flips else []
+
 
 class Recipe(PredictionSettings):
     """Everything that decides what training produces, apart from the data."""
@@ -221,6 +216,7 @@ class Recipe(PredictionSettings):
     members: PositiveInt
     seed: NonNegativeInt
     patches: Patches
+    contrast: Contrast
     augmentation: Augmentation
     loss: Loss
     optimiser: Optimiser
@@ -229,5 +225,27 @@ class Recipe(PredictionSettings):
 
     @model_validator(mode="after")
     def _patches_suit_the_network(self) -> Self:
-        self.network.check_side("patches.size", self.patches.size)
+        self.network.check_sides("patches.size", self.patches.size)
+        per_axis("patches.block", self.patches.block or (1,), self.network.spatial_dims)
+        if self.contrast.used and self.preprocessing.normalisation != "tissue":
+            raise ValueError("contrast.used needs the normalisation 'tissue'")
         return self
+
+    @property
+    def patch_shape(self) -> tuple[int, ...]:
+        """A patch's three sides. A 2D network's patches are one slice thick."""
+        return self.volume_sides(self.patches.size)
+
+    @property
+    def volume_spacing(self) -> tuple[float, ...]:
+        """The three sides of a voxel in mm. To a 2D network, slices are far apart."""
+        spacing_mm = self.preprocessing.spacing_mm or (1.0,) * self.network.spatial_dims
+        return (*spacing_mm, 1e6)[:3]
+
+    @property
+    def batch_voxels(self) -> int:
+        return self.patches.batch_size * math.prod(self.patch_shape)
+
+    def volume_sides(self, sides: tuple[int, ...]) -> tuple[int, ...]:
+        """`Sides` along the network's axes, as three."""
+        return (*per_axis("A size", sides, self.network.spatial_dims), 1)[:3]

@@ -1,12 +1,12 @@
 """run.json: what made a results or evaluation folder, and under which conventions."""
 
-from typing import Annotated, ClassVar, Literal
+from typing import ClassVar, Literal
 
 from pydantic import Field
 
 from mstk.config.base import Record, Settings
-from mstk.config.model import Classes
-from mstk.config.recipe import Inference, MaskRule
+from mstk.config.model import Classes, FalseOdds
+from mstk.config.recipe import Inference, MaskRule, Threshold
 
 
 class NetworkRun(Settings):
@@ -33,7 +33,10 @@ class Run(Record):
 
     kind: Literal["results", "evaluation", "comparison", "demo"]
     mask: MaskRule
-    member_thresholds: tuple[Annotated[float, Field(gt=0, le=1)], ...] | None = None
+    member_thresholds: tuple[Threshold, ...] | None = None
+    p_false: FalseOdds | None = None
+    p_false_by_case: dict[str, FalseOdds] = Field(default_factory=dict)
+    """Out of fold, each case has a fit of its own, to which its subject did not contribute."""
     filter: LesionFilter | None = None
     maps: tuple[str, ...] = ()
     classes: Classes
@@ -41,3 +44,11 @@ class Run(Record):
     conventions: dict[str, str | float]
     second: "Run | None" = None
     """In a comparison, the settings of the second predictions. The rest describes the first."""
+
+    @property
+    def has_p_false(self) -> bool:
+        return bool(self.p_false or self.p_false_by_case)
+
+    def false_odds(self, case_id: str) -> FalseOdds | None:
+        """The fit that gives a case's `p_false`."""
+        return self.p_false_by_case.get(case_id, self.p_false)

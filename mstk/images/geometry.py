@@ -147,6 +147,7 @@ class Placement:
     turn: NDArray
     turned_shape: tuple[int, ...]
     shape: tuple[int, ...]
+    spacing_mm: tuple[float, ...]
 
     @classmethod
     def plan(
@@ -160,7 +161,8 @@ class Placement:
         for axis, ratio in enumerate(grid.zooms_to(orientation, spacing_mm)):
             if abs(ratio - 1) > _SAME_SPACING:
                 shape[axis] = max(1, round(shape[axis] * ratio))
-        return cls(box, turn, turned_shape, tuple(shape))
+        reached = grid.spacing_mm(orientation) * turned_shape / shape
+        return cls(box, turn, turned_shape, tuple(shape), tuple(reached.tolist()))
 
     def to_network(self, boxed: NDArray) -> NDArray[np.float32]:
         """Bring a volume of the box's shape to the network's grid."""

@@ -30,7 +30,7 @@ def open_predictor(
     passes = [network for network in networks for _ in range(samples)]
 
     def predict(scan: PreparedScan) -> NDArray[np.float32]:
-        windowed = WindowedScan(scan, model.network, model.inference, backend)
+        windowed = WindowedScan(scan, model, backend)
         shape = (len(passes), model.outputs, int(np.count_nonzero(scan.support)))
         logits = np.empty(shape, np.float32)
 

@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from torch import nn
 from torch.nn import functional
 
-from mstk.config.recipe import Inference, Network
+from mstk.config.network import Network
+from mstk.config.recipe import Inference, PredictionSettings
 from mstk.networks.backend import Backend
 from mstk.networks.unet import run_on_volumes
 from mstk.transforms.prepare import PreparedScan
@@ -28,7 +29,8 @@ def window_shape(shape: Sequence[int], network: Network, inference: Inference) -
     if (largest := inference.fitting_limit(network)) is None:
         window = [inference.window] * len(sides)
     else:
-        window = [fit_side(side, largest, network.size_multiple) for side in sides]
+        multiples = zip(sides, network.size_multiples, strict=True)
+        window = [fit_side(side, largest, multiple) for side, multiple in multiples]
     return (*window, *(min(side, _SLICES_AT_ONCE) for side in shape[network.spatial_dims :]))
 
 
@@ -45,11 +47,11 @@ def _covered(window: int, count: int) -> int:
 class WindowedScan:
     """A scan on the device, ready for any number of networks."""
 
-    def __init__(
-        self, scan: PreparedScan, network: Network, inference: Inference, backend: Backend
-    ) -> None:
+    def __init__(self, scan: PreparedScan, settings: PredictionSettings, backend: Backend) -> None:
+        network, inference = settings.network, settings.inference
         self._scan, self._backend, self._dims = scan, backend, network.spatial_dims
         shape = scan.image.shape[1:]
+        self._mirrored_axes = [2 + axis for axis in settings.flips]
         self._window = window_shape(shape, network, inference)
         missing = [max(window - side, 0) for window, side in zip(self._window, shape, strict=True)]
         self._unpadded = [slice(m // 2, m // 2 + n) for m, n in zip(missing, shape, strict=True)]
@@ -63,11 +65,15 @@ class WindowedScan:
     def write_logits(self, network: nn.Module, out: NDArray[np.float32]) -> None:
         """Fill `out`, of shape (outputs, n), with a folded network's logits on the support.
 
-        They equal those of MONAI's `sliding_window_inference` with Gaussian weights.
+        They equal those of MONAI's `sliding_window_inference` with Gaussian weights. With flips,
+        a window's logits are the mean over all its mirror images.
         """
 
-        def run(window: torch.Tensor) -> torch.Tensor:
-            return run_on_volumes(network, self._backend.place(window), self._dims).float()
+        def run(window: torch.Tensor, axes: Sequence[int] = self._mirrored_axes) -> torch.Tensor:
+            if not axes:
+                return run_on_volumes(network, self._backend.place(window), self._dims).float()
+            first, *rest = axes
+            return run(window, rest).lerp(run(window.flip(first), rest).flip(first), 0.5)
 
         if self._is_one_window:
             logits = run(self._image)

@@ -12,6 +12,7 @@ from mstk.jobs.importing import import_weights
 from mstk.jobs.measuring import uncertainty
 from mstk.jobs.prediction import predict
 from mstk.jobs.training import train
+from mstk.jobs.tuning import tune
 
 __all__ = [
     "CohortResult",
@@ -24,5 +25,6 @@ __all__ = [
     "info",
     "predict",
     "train",
+    "tune",
     "uncertainty",
 ]

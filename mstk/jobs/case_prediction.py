@@ -65,7 +65,7 @@ class PredictionFiles:
         given = self._read_map() if self._has_map else None
         if not ensembles:
             return Prediction(lesions, uncertainty=given)
-        measured = segment(ensembles[0], run, images.grid, lesions)
+        measured = segment(ensembles[0], run, images, lesions)
         return Prediction(lesions, measured, ensembles[-1], given)
 
     @property

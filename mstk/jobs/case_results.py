@@ -11,7 +11,6 @@ from mstk.arrays.tables import Table, against_truth, join, select
 from mstk.cases.images import CaseImages
 from mstk.cases.sheets import Row
 from mstk.config.run import Run
-from mstk.images.geometry import Grid
 from mstk.jobs.case_truth import Truth
 from mstk.jobs.lesion_rows import (
     LESIONS_FILE,
@@ -33,17 +32,19 @@ CASE_COLUMNS = (
 
 
 def segment(
-    ensemble: Ensemble, run: Run, grid: Grid, lesions: Sequence[Lesions] | None = None
+    ensemble: Ensemble, run: Run, images: CaseImages, lesions: Sequence[Lesions] | None = None
 ) -> Measured:
     """Cut the members by a run's rule, and their mean too unless its `lesions` are given."""
+    voxel_mm3, odds = images.grid.voxel_volume_mm3, run.false_odds(images.case.id)
     segmentations = ensemble.segment(
         threshold=run.mask.threshold,
-        min_size=run.mask.min_voxels(grid.voxel_volume_mm3),
+        min_size=run.mask.min_voxels(voxel_mm3),
         connectivity=run.mask.connectivity,
         member_thresholds=run.member_thresholds,
         lesions=lesions,
     )
-    return Measured(ensemble, segmentations, [each.value for each in run.classes])
+    labels = [each.value for each in run.classes]
+    return Measured(ensemble, segmentations, labels, odds.weights if odds else None, voxel_mm3)
 
 
 def table_columns(run: Run, *, with_truth: bool) -> dict[str, list[str]]:
@@ -74,7 +75,7 @@ class MeasuredCase:
         cls, images: CaseImages, run: Run, ensemble: Ensemble, truth: Truth | None
     ) -> "MeasuredCase":
         """Segment, filter and measure a case."""
-        measured, tables = segment(ensemble, run, images.grid), {}
+        measured, tables = segment(ensemble, run, images), {}
         for name in run.maps:
             measured.require(name, MAPS)
         if run.filter:

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from mstk.cases.sheets import Row, write_sheet
 from mstk.cases.table import TABLE_FILE
-from mstk.config.loading import load_recipe
 from mstk.config.model import LabelClass
+from mstk.config.recipe import DEFAULT_MASK_RULE
 from mstk.config.run import Run
 from mstk.files import PathLike, check_output, staged
 from mstk.images.nifti import write_nifti
@@ -20,15 +20,7 @@ from mstk.progress import Progress, no_progress
 logger = logging.getLogger(__name__)
 
 _SPLITS = ("train",) * 6 + ("val",) + ("test",) * 4
-_MEMBERS, _STEPS = 4, 300
-_SMALL_RECIPE = {
-    "network.widths": [16, 32, 64],
-    "network.strides": [2, 2],
-    "patches.size": 32,
-    "patches.block": 48,
-    "optimiser.learning_rate": 1e-2,
-    "mask.min_size": 24,  # three voxels
-}
+_MEMBERS, _STEPS = 4, 200
 
 
 def demo(out: PathLike, *, device: str = "auto", progress: Progress = no_progress) -> Evaluation:
@@ -47,20 +39,12 @@ def demo(out: PathLike, *, device: str = "auto", progress: Progress = no_progres
     logger.info("The demo's scans are synthetic. Its scores say nothing about real patients.")
     Run(
         kind="demo",
-        mask=load_recipe(overrides=_SMALL_RECIPE).mask,
+        mask=DEFAULT_MASK_RULE,
         classes=(LabelClass.numbered(1),),
         conventions={"data": "synthetic"},
     ).save(folder)
     _write_phantoms(data, progress)
-    train(
-        data,
-        out=model,
-        overrides=_SMALL_RECIPE,
-        members=_MEMBERS,
-        steps=_STEPS,
-        device=device,
-        progress=progress,
-    )
+    train(data, out=model, members=_MEMBERS, steps=_STEPS, device=device, progress=progress)
     predict(model, data, out=results, split="test", device=device, progress=progress)
     return evaluate(results, out=scores, progress=progress)
 

@@ -6,6 +6,12 @@ from mstk.config.model import Model
 from mstk.files import PathLike
 from mstk.images.geometry import describe
 
+_SCALINGS = {
+    "tissue": "divided by the local intensity of its commonest tissue",
+    "percentiles": "scaled to 0 and 1 at percentiles 1 and 90 of its non-zero voxels",
+    "zscore": "z-scored over its non-zero voxels",
+}
+
 
 def info(model: PathLike) -> dict[str, str]:
     """What a model expects and does, as lines of text by their heading."""
@@ -15,22 +21,25 @@ def info(model: PathLike) -> dict[str, str]:
     orientation, spacing_mm = settings.preprocessing.orientation, settings.preprocessing.spacing_mm
     passes = f", with {inference.samples} MC dropout passes each" if inference.samples > 1 else ""
     largest = inference.fitting_limit(network)
-    scaling = "z-scored"
-    if percentiles := settings.preprocessing.percentiles:
-        scaling = "scaled to 0 and 1 at percentiles {:g} and {:g}".format(*percentiles)
+    preprocessing = settings.preprocessing
+    inputs = [f"each channel {_SCALINGS[preprocessing.normalisation]}"]
+    inputs += [f"smoothed by {preprocessing.smoothing_mm:g} mm"] * bool(preprocessing.smoothing_mm)
+    inputs += ["with the depth below the surface"] * preprocessing.depth
+    strides = ", ".join(describe(s if len(set(s)) > 1 else s[:1]) for s in network.axis_strides)
     lines = {
         "Channels": ", ".join(settings.channels),
         "Classes": ", ".join(f"{each.name} (label {each.value})" for each in settings.classes),
         "Members": f"{settings.members}{passes}",
-        "Network": f"{network.spatial_dims}D U-Net, widths {list(network.widths)}, strides "
-        f"{list(network.strides)}, {network.norm} norm, {network.residual_units} residual units, "
+        "Network": f"{network.spatial_dims}D {network.name}, widths {list(network.widths)}, "
+        f"strides [{strides}], {network.norm} norm, {network.residual_units} residual units, "
         f"dropout {network.dropout:g}",
         "Output": "sigmoid" if settings.outputs == 1 else f"softmax over {settings.outputs}",
         "Crop": "to the bounding box of the non-zero voxels",
-        "Intensities": f"each channel {scaling} over its non-zero voxels",
+        "Intensities": ", ".join(inputs),
         "Orientation": orientation or "each scan's own",
         "Spacing": f"{describe(spacing_mm)} mm" if spacing_mm else "each scan's own",
         "Windows": f"fitted to the scan, up to {largest}" if largest else f"{inference.window}",
+        "Flips": f"along the axes {settings.flips}" if settings.flips else "none",
         "Mask": f"probability ≥ {rule.threshold:g}; {rule.connectivity}-connected lesions of "
         f"{rule.min_size:g} {rule.size_unit} or more",
     }
@@ -39,11 +48,21 @@ def info(model: PathLike) -> dict[str, str]:
         lines["Training"] = (
             f"recipe {training.recipe}, {training.training_scans} scan(s), "
             f"{training.steps} steps a member, seed {training.seed}"
+            + f", {training.folds} folds" * bool(training.folds)
+            + f", fine-tuned from {training.started_from}" * bool(training.started_from)
         )
-        lines["Best nDSC"] = (
-            f"{', '.join(f'{score:.3f}' for score in training.best_ndsc)} "
+        lines["nDSC"] = (
+            f"{', '.join(f'{score:.3f}' for score in training.validation_ndsc)} "
             f"on {training.validation_scans} {scans} scan(s)"
         )
+    lines["Tuning"] = "none"
+    if tuning := settings.tuning:
+        lines["Tuning"] = (
+            f"on {tuning.scans} held-out scan(s); temperature {tuning.temperature:g}, "
+            f"{'with' if tuning.p_false else 'no'} p_false"
+        )
+        if thresholds := tuning.member_thresholds:
+            lines["Tuning"] += f", member thresholds {list(thresholds)}"
     lines["Format"] = f"version {settings.format_version}, from mstk {settings.mstk_version}"
     lines["Fingerprint"] = settings.fingerprint(folder)
     return lines

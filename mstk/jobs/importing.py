@@ -9,8 +9,9 @@ from pathlib import Path
 from mstk.cases.channels import channel_names
 from mstk.config.loading import load_recipe
 from mstk.config.model import LabelClass, Model, weights_name
+from mstk.config.network import Network
 from mstk.config.plan import TrainingPlan
-from mstk.config.recipe import DEFAULT_MASK_RULE, Network
+from mstk.config.recipe import DEFAULT_MASK_RULE
 from mstk.errors import InputError, some_of
 from mstk.files import PathLike, check_output, staged
 
@@ -63,7 +64,10 @@ def import_weights(
         "preprocessing": {
             "orientation": orientation,
             "spacing_mm": spacing_mm,
-            "percentiles": None,
+            "normalisation": "zscore",
+            "smoothing_mm": 0,
+            "depth": False,
+            "mirror_axes": [0, 1, 2],
         },
         "inference": _inference(found.network),
         "mask": DEFAULT_MASK_RULE.changed("The options", threshold=threshold),
@@ -85,9 +89,9 @@ def import_weights(
     return model
 
 
-def _inference(network: Network) -> dict[str, int]:
-    default = load_recipe().inference
-    multiple = network.size_multiple
+def _inference(network: Network) -> dict[str, int | bool]:
+    default = load_recipe("cortical").inference
+    multiple = math.lcm(*network.size_multiples)
 
     def rounded_up(side: int) -> int:
         return max(math.ceil(side / multiple), 2) * multiple
@@ -96,4 +100,5 @@ def _inference(network: Network) -> dict[str, int]:
         "window": rounded_up(default.window),
         "largest_window": rounded_up(default.largest_window or default.window),
         "samples": _DROPOUT_SAMPLES if network.dropout else 1,
+        "flips": False,
     }

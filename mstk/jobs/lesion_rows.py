@@ -11,6 +11,7 @@ from mstk.config.model import Classes
 from mstk.config.run import Run
 from mstk.images.geometry import Grid
 from mstk.metrics.detection import LesionQuality
+from mstk.uncertainty.false_lesions import P_FALSE
 from mstk.uncertainty.lesion import known_measures
 
 LESIONS_FILE = "lesions.csv"
@@ -20,7 +21,8 @@ QUALITY_COLUMNS = tuple(field.name for field in fields(LesionQuality))
 
 def measure_columns(run: Run) -> tuple[str, ...]:
     """The columns of the lesion measures. One member leaves most of them empty."""
-    return known_measures(members=2, tuned=run.member_thresholds is not None)
+    known = known_measures(members=2, tuned=run.member_thresholds is not None)
+    return known + (P_FALSE,) * run.has_p_false
 
 
 def centroids_mm(table: Table, grid: Grid) -> np.ndarray:

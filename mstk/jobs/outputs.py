@@ -1,5 +1,6 @@
 """What all output folders share: their run.json, and a new case table with each case's status."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -9,6 +10,9 @@ from mstk.config.model import LabelClass
 from mstk.config.recipe import DEFAULT_MASK_RULE
 from mstk.config.run import Run
 from mstk.errors import InputError
+from mstk.uncertainty.false_lesions import P_FALSE
+
+logger = logging.getLogger(__name__)
 
 STATUS_COLUMNS = ("status", "message")
 
@@ -41,6 +45,12 @@ def continued_run(
         connectivity=connectivity,
     )
     kept = {"classes", "networks", "member_thresholds", "filter", "maps"}
+    if earlier and earlier.has_p_false:
+        if rule == earlier.mask:
+            kept |= {"p_false", "p_false_by_case"}
+        else:
+            logger.warning("p_false is left out: it was fitted to the lesions of another rule.")
+            earlier = earlier.changed(kind, maps=[name for name in earlier.maps if name != P_FALSE])
     settings = (
         earlier.model_dump(include=kept) if earlier else {"classes": [LabelClass.numbered(1)]}
     )

@@ -98,8 +98,13 @@ class ResultsFolder:
                 row[column] = case.images.case.rebased(column, self._folder)
         return CaseResult(row, case.tables, len(case.measured.ensemble))
 
-    def finish(self, cases: Mapping[str, CaseResult], failures: Mapping[str, str]) -> CohortResult:
-        """Write the tables."""
+    def finish(
+        self,
+        cases: Mapping[str, CaseResult],
+        failures: Mapping[str, str],
+        more_columns: Sequence[str] = (),
+    ) -> CohortResult:
+        """Write the tables. The cases' rows have cells for `more_columns` too."""
         warn_of_uneven_members({name: result.members for name, result in cases.items()})
         if any(result.members == 1 for result in cases.values()):
             logger.warning(
@@ -111,7 +116,8 @@ class ResultsFolder:
             lesions = (row for result in cases.values() for row in result.tables[file])
             write_sheet(self._folder / file, columns, lesions)
         rows = {name: result.row for name, result in cases.items()}
-        write_cases(self._table, self._folder, RESULT_COLUMNS + CASE_COLUMNS, rows, failures)
+        columns = [*more_columns, *RESULT_COLUMNS, *CASE_COLUMNS]
+        write_cases(self._table, self._folder, columns, rows, failures)
         count = sum(len(result.tables[LESIONS_FILE]) for result in cases.values())
         logger.info("%d lesion(s) in %d scan(s): %s", count, len(cases), self._folder)
         return CohortResult(self._folder, tuple(cases), failures)

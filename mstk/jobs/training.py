@@ -4,17 +4,24 @@ import logging
 import math
 import time
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from mstk.allocator import reuse_freed_memory
+from mstk.cases.splits import fold_splits, split_for_training
 from mstk.cases.table import CaseTable
-from mstk.config.loading import DEFAULT_RECIPE, load_recipe
-from mstk.config.model import Model, TrainingSummary, weights_name
+from mstk.config.draft import Draft
+from mstk.config.loading import DEFAULT_RECIPE, load_draft
+from mstk.config.model import Model, fold_name, weights_name
 from mstk.config.plan import TrainingPlan
-from mstk.config.recipe import PredictionSettings
+from mstk.config.planning import RECIPE_FILE, check_draft, plan_recipe
+from mstk.config.recipe import Recipe
 from mstk.errors import InputError, some_of
-from mstk.files import PathLike, check_output
+from mstk.files import PathLike, check_output, write_text
+from mstk.jobs.fine_tuning import Parent
+from mstk.jobs.out_of_fold import OUT_OF_FOLD
+from mstk.jobs.surveying import survey
 from mstk.jobs.training_data import TrainingData
 from mstk.progress import Progress, no_progress
 from mstk.training import history
@@ -35,86 +42,97 @@ def train(
     minutes: float | None = None,
     steps: int | None = None,
     seed: int | None = None,
+    folds: int | None = None,
+    start: PathLike | None = None,
     precision: str = "auto",
     device: str = "auto",
     tensorboard: bool = False,
     progress: Progress = no_progress,
 ) -> Model:
-    """Train an ensemble into the folder `out`. The same call again resumes it.
+    """Plan, train and tune an ensemble in the folder `out`. The same call again resumes it.
 
     `config` is a recipe's name or file, and `overrides` changes it by dotted keys. `minutes`
     covers the whole call and is turned into `steps` per member. With neither, the recipe's own
-    length applies.
+    length applies. `folds` adds a cross-validation. `start` is a model to fine-tune a copy of.
     """
     started, folder = time.monotonic(), Path(out)
     _check_length(minutes, steps)
     if tensorboard:
         history.require_tensorboard()
-    options = {"members": members, "seed": seed}
-    given = {key: value for key, value in options.items() if value is not None}
-    recipe = load_recipe(config, {**(overrides or {}), **given})
-    earlier = TrainingPlan.find(folder)
-    names = [Model.FILE, history.LOG_FILE, history.FIGURE_FILE]
-    names += [weights_name(member + 1) for member in range(recipe.members)]
+    parent = None if start is None else Parent.load(Path(start), folder)
+    draft = _draft(config, parent, overrides or {}, members=members, seed=seed)
+    sketch, table = check_draft(draft), CaseTable.read(cases)
+    # Folds hold every subject out once, and a linear decay needs no validation to choose weights.
+    spare = folds is None or sketch.schedule.decay == "plateau"
+    split = split_for_training(table, sketch.validation, spare=spare)
+    parts = [] if folds is None else fold_splits(table, sketch.validation, folds, spare=spare)
+    earlier, names = TrainingPlan.find(folder), _file_names(sketch.members, len(parts))
     check_output(folder, names, ours=earlier is not None)
-    data = TrainingData.check(CaseTable.read(cases), recipe, channels, progress)
-    recipe, scans = data.with_spacing(recipe), len(data.split.training)
+    named = parent.model.channels if parent and channels is None else channels
+    data = TrainingData.check(replace(table, cases=split.cases), named, progress)
+    if parent:
+        parent.check(sketch, data, folds)
+    surveyed = survey(data, split.training, sketch, progress)
 
+    def recipe_for(steps: int) -> Recipe:
+        return plan_recipe(draft, surveyed, steps).recipe
+
+    if minutes:
+        steps = earlier.steps if earlier else None
+    elif steps is None:
+        steps = Timetable.of(recipe_for(1), len(split.training)).steps
+    plan = TrainingPlan(
+        recipe=recipe_for(steps or 1),
+        channels=data.channels,
+        training_ids=tuple(case.id for case in split.training),
+        validation_ids=tuple(case.id for case in split.validation),
+        data_fingerprint=data.fingerprint,
+        folds=folds,
+        started_from=parent.model.fingerprint(parent.folder) if parent else None,
+        precision=precision.lower(),
+        minutes=minutes,
+        steps=steps,
+    )
+
+    from mstk.jobs.training_run import TrainingRun
+    from mstk.jobs.training_scans import TrainingScans
     from mstk.networks.backend import Backend
 
     backend = Backend.choose(device, precision)
-    plan = TrainingPlan(
-        recipe=recipe,
-        channels=data.channels,
-        training_ids=tuple(case.id for case in data.split.training),
-        validation_ids=tuple(case.id for case in data.split.validation),
-        data_fingerprint=data.fingerprint,
-        precision=precision.lower(),
-        minutes=minutes,
-        steps=None if minutes else Timetable.of(recipe, scans, steps).steps,
-    )
     if earlier is not None:
         plan = _resumed(earlier, plan, folder)
-        if all((folder / name).is_file() for name in names):
+        if all((folder / name).exists() for name in names):
             logger.info("%s is already trained.", folder)
             return Model.load(folder)
-
-    from mstk.training.budget import steps_until
-    from mstk.training.ensemble import train_members
-
-    course = data.load(recipe, backend, progress)
-    if minutes and plan.steps is None:
-        plan = plan.changed("The plan", steps=steps_until(started + 60 * minutes, course))
+    scans = TrainingScans.load(data, [split, *parts], plan.recipe, progress)
+    run = TrainingRun(
+        folder, Path(config).name, data, scans, split, parts, parent, backend, tensorboard, progress
+    )
+    steps = plan.steps or run.steps_until(started + 60 * (minutes or 0), recipe_for)
+    planned = plan_recipe(draft, surveyed, steps)
+    plan = plan.model_copy(update={"steps": steps, "recipe": planned.recipe})
     plan.save(folder)
-    timetable = Timetable.of(recipe, scans, plan.steps)
-    logger.info(
-        "Training %d member(s) for %d steps each on %d scan(s) of %s (%s, %s).",
-        *(recipe.members, timetable.steps, scans, "+".join(data.channels)),
-        *(backend.device, backend.precision),
-    )
-    epochs = train_members(course, timetable, folder, tensorboard=tensorboard, progress=progress)
-    validated_on = "training scans" if data.split.is_shared else "validation scans"
-    history.draw_curves(folder, epochs, validated_on=validated_on)
-    summary = TrainingSummary(
-        recipe=Path(config).name,
-        steps=timetable.steps,
-        seed=recipe.seed,
-        training_scans=scans,
-        validation_scans=len(data.split.validation),
-        validated_on_training_scans=data.split.is_shared,
-        best_ndsc=tuple(history.best_epoch(member).val_ndsc for member in epochs),
-    )
-    model = Model(
-        **{name: getattr(recipe, name) for name in PredictionSettings.model_fields},
-        channels=data.channels,
-        classes=data.classes,
-        outputs=data.outputs,
-        members=recipe.members,
-        training=summary,
-    )
+    if not (folder / RECIPE_FILE).exists():  # The user may have begun to edit it.
+        write_text(folder / RECIPE_FILE, planned.as_yaml())
+    logger.info("The planned recipe is in %s.", folder / RECIPE_FILE)
+    model = run.carry_out(plan)
     model.save(folder)
-    logger.info("The model is in %s. --steps %d repeats this run.", folder, timetable.steps)
+    logger.info("The model is in %s. --steps %d repeats this run.", folder, steps)
     return model
+
+
+def _draft(
+    config: PathLike, parent: Parent | None, overrides: Mapping[str, Any], **options: int | None
+) -> Draft:
+    given = {key: value for key, value in options.items() if value is not None}
+    return load_draft(config, *([parent.settings] if parent else []), overrides, given)
+
+
+def _file_names(members: int, folds: int) -> list[str]:
+    """What a finished run has written."""
+    names = [Model.FILE, RECIPE_FILE, history.LOG_FILE, history.FIGURE_FILE]
+    names += [weights_name(member + 1) for member in range(members)]
+    return names + [fold_name(fold + 1) for fold in range(folds)] + [OUT_OF_FOLD] * bool(folds)
 
 
 def _check_length(minutes: float | None, steps: int | None) -> None:

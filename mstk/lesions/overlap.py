@@ -35,6 +35,12 @@ class Pairs:
         """The same pairs, seen from the second mask."""
         return Pairs(self.second, self.first, self.shared, self.second_sizes, self.first_sizes)
 
+    def of_leading(self, count: int) -> "Pairs":
+        """The pairs that remain if the first mask keeps only its leading `count` lesions."""
+        kept = self.first < count
+        sizes = self.first_sizes[:count], self.second_sizes
+        return Pairs(self.first[kept], self.second[kept], self.shared[kept], *sizes)
+
     def best_iou(self) -> NDArray[np.float64]:
         """For each first lesion, its highest IoU with one second lesion; 0 if none touches it."""
         best = np.zeros(len(self.first_sizes))

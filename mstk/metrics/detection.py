@@ -87,6 +87,12 @@ def detection(
     )
 
 
+def matched_f1(pairs: Pairs) -> float:
+    """`Detection.matched_f1` alone, from the `pairs` of predicted and true lesions."""
+    matched = _one_to_one(pairs, HIT_IOU)
+    return _scores(matched, len(pairs.first_sizes) - matched, len(pairs.second_sizes) - matched)[0]
+
+
 def _scores(hits: int, false: int, missed: int) -> tuple[float, float, float]:
     return (
         float(ratios.f1(hits, false, missed)),

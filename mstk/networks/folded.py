@@ -23,8 +23,10 @@ def fold(network: nn.Module, backend: Backend, *, sample: bool) -> nn.Module:
     It equals the network in evaluation mode, with dropout on if `sample` is set.
     """
     _fold_blocks(network, backend, sample)
-    for parameter in network.parameters():
-        parameter.data = backend.place(parameter.data)
+    for module in network.to(backend.device).modules():
+        if not isinstance(module, BATCH_NORMS):  # They take any input while they stay in float32.
+            for parameter in module.parameters(recurse=False):
+                parameter.data = backend.place(parameter.data)
     return network.requires_grad_(False).eval()
 
 
@@ -39,10 +41,10 @@ def _fold_blocks(parent: nn.Module, backend: Backend, sample: bool) -> None:
 
 
 class _FoldedBlock(nn.Module):
-    """Convolution, norm, dropout and PReLU.
+    """Convolution, norm, dropout and activation.
 
-    Batch norm is a scale and a shift, so it goes into the kernel. A PReLU with one slope is a
-    leaky ReLU, which commutes with dropout.
+    Batch norm is a scale and a shift, so it goes into the kernel. A ReLU, or a PReLU with one
+    slope, is a leaky ReLU, which commutes with dropout.
     """
 
     def __init__(self, block: Convolution, backend: Backend, sample: bool) -> None:
@@ -50,12 +52,12 @@ class _FoldedBlock(nn.Module):
         layers = dict(block.get_submodule("adn").named_children())
         convolution, norm, activation = block.conv, layers["N"], layers["A"]
         assert isinstance(convolution, CONVOLUTIONS)
-        assert isinstance(activation, nn.PReLU)
+        assert isinstance(activation, nn.PReLU | nn.ReLU)
         dropout = layers.get("D")
         p = dropout.p if sample and isinstance(dropout, nn.Dropout) else 0
         self.dropout = SeededDropout(p) if p else None
         gain = self.dropout.gain if self.dropout else 1.0
-        slope = activation.weight.item()
+        slope = activation.weight.item() if isinstance(activation, nn.PReLU) else 0.0
         self._run: Layer
         if isinstance(norm, BATCH_NORMS):
             weight, bias = nn.utils.fuse_conv_bn_weights(
@@ -64,7 +66,7 @@ class _FoldedBlock(nn.Module):
                 norm.eps, norm.weight, norm.bias, convolution.transposed,
             )  # fmt: skip
             weight_and_bias = backend.place(weight * gain), backend.place(bias * gain)
-            self._run = _convolve_and_activate(convolution, *weight_and_bias, slope)
+            self._run = _padded(convolution, *weight_and_bias, slope)
         else:
             self.convolution, self.norm = convolution, norm
             self._run = lambda x: functional.leaky_relu_(norm(convolution(x)).mul_(gain), slope)
@@ -73,13 +75,27 @@ class _FoldedBlock(nn.Module):
         return self.dropout.drop_(self._run(x)) if self.dropout else self._run(x)
 
 
-def _convolve_and_activate(
+def _padded(
     like: nn.modules.conv._ConvNd, weight: torch.Tensor, bias: torch.Tensor, slope: float
 ) -> Layer:
     assert not isinstance(like.padding, str)
+    if like.padding_mode == "zeros":
+        return _convolve_and_activate(like, like.padding, weight, bias, slope)
+    run = _convolve_and_activate(like, (0,) * len(like.padding), weight, bias, slope)
+    margins = [margin for margin in reversed(like.padding) for _ in range(2)]
+    return lambda x: run(functional.pad(x, margins, like.padding_mode))
+
+
+def _convolve_and_activate(
+    like: nn.modules.conv._ConvNd,
+    padding: tuple[int, ...],
+    weight: torch.Tensor,
+    bias: torch.Tensor,
+    slope: float,
+) -> Layer:
     if not _has_fused_kernels(weight.device):
         convolve = partial(
-            torch.convolution, weight=weight, bias=bias, stride=like.stride, padding=like.padding,
+            torch.convolution, weight=weight, bias=bias, stride=like.stride, padding=padding,
             dilation=like.dilation, transposed=like.transposed, output_padding=like.output_padding,
             groups=1,
         )  # fmt: skip
@@ -88,10 +104,10 @@ def _convolve_and_activate(
     ops = torch.ops.mkldnn
     if like.transposed:
         pack, run = ops._reorder_convolution_transpose_weight, ops._convolution_transpose_pointwise
-        shape = [like.padding, like.output_padding, like.stride, like.dilation, 1]
+        shape = [padding, like.output_padding, like.stride, like.dilation, 1]
     else:
         pack, run = ops._reorder_convolution_weight, ops._convolution_pointwise
-        shape = [like.padding, like.stride, like.dilation, 1]
+        shape = [padding, like.stride, like.dilation, 1]
     packed = pack(weight, *shape, [1, like.in_channels, *[32] * len(like.stride)])
     return lambda x: run(x, packed, bias, *shape, "leaky_relu", [slope], "")
 

@@ -3,26 +3,16 @@
 import pickle
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import torch
 
-from mstk.config.recipe import Network
+from mstk.config.network import Network
 from mstk.errors import InputError
-from mstk.networks.unet import Weights, load_unet
+from mstk.networks.unet import Architecture, Weights, load_unet
 from mstk.networks.weights import load_tensors
 
 _FIRST_KERNEL = re.compile(r"(.*?)model\.0\.conv\.(unit0\.conv\.)?weight")
-
-
-@dataclass(frozen=True)
-class Architecture:
-    """All that it takes to build the network of some weights."""
-
-    network: Network
-    channels: int
-    outputs: int
 
 
 def read_weights(path: Path) -> Weights:
@@ -65,6 +55,7 @@ def infer_architecture(
     if bottom is None or last_bias is None:
         raise unsupported
     settings = {
+        "name": "resunet" if units else "unet",
         "spatial_dims": bottom.ndim - 2,
         "widths": [len(tensor) for tensor in (*kernels, bottom)],
         "strides": strides or [2] * len(kernels),
@@ -74,7 +65,7 @@ def infer_architecture(
     }
     found = Architecture(Network.parse(settings, source), kernels[0].shape[1], len(last_bias))
     try:
-        load_unet(found.network, found.channels, found.outputs, weights)
+        load_unet(found, weights)
     except RuntimeError:
         raise unsupported from None
     return found

@@ -1,40 +1,65 @@
-"""Builds MONAI's U-Net from its settings."""
+"""Builds a network from its settings."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 import torch
-from monai.networks.nets import UNet
+from monai.networks.nets import DynUNet, SegResNet, UNet
 from torch import nn
 
-from mstk.config.recipe import Network
+from mstk.config.network import Network
+from mstk.networks.lean import LeanUNet, thin_kernel
 
 Weights = Mapping[str, torch.Tensor]
 CONVOLUTIONS = (nn.Conv2d, nn.Conv3d, nn.ConvTranspose2d, nn.ConvTranspose3d)
 BATCH_NORMS = (nn.BatchNorm2d, nn.BatchNorm3d)
 
 
+@dataclass(frozen=True)
+class Architecture:
+    """All that it takes to build a network. With `depth`, that is an input after the channels."""
+
+    network: Network
+    channels: int
+    outputs: int
+    depth: bool = False
+
+
 def new_unet(
-    settings: Network, channels: int, outputs: int, *, seed: int, output_bias: float = 0.0
-) -> UNet:
-    """An untrained network with Xavier-normal kernels. It depends on `seed` alone."""
-    network = _build(settings, channels, outputs)
+    architecture: Architecture, *, seed: int, output_bias: float = 0.0, signs: Sequence[float] = ()
+) -> nn.Module:
+    """An untrained network with Xavier-normal kernels. It depends on its arguments alone.
+
+    `signs` says for each channel, from −1 to 1, whether lesions are dark or bright in it.
+    """
+    network, outputs = _build(architecture), architecture.outputs
     generator = torch.Generator().manual_seed(seed)
-    convolutions = [layer for layer in network.modules() if isinstance(layer, CONVOLUTIONS)]
-    biases = [layer.bias for layer in convolutions if layer.bias is not None]
+    layers = convolutions(network)
+    offsets = torch.full([outputs], output_bias)
+    offsets[: min(1, outputs - 1)] = 0  # the background's
     with torch.no_grad():
-        for layer, bias in zip(convolutions, biases, strict=True):
+        for layer in layers:
             nn.init.xavier_normal_(layer.weight, generator=generator)
-            bias.zero_()
-        biases[-1][min(1, outputs - 1) :] = output_bias  # every output but the background's
+            if layer.bias is not None:
+                layer.bias.zero_()
+        if isinstance(network, LeanUNet):
+            network.start_as_threshold(offsets, signs)
+        else:
+            layers[-1].get_parameter("bias").copy_(offsets)
     return network
 
 
-def load_unet(settings: Network, channels: int, outputs: int, weights: Weights) -> UNet:
+def load_unet(architecture: Architecture, weights: Weights) -> nn.Module:
     """A network in evaluation mode, with a copy of `weights`. `RuntimeError` if they do not fit."""
     with torch.device("meta"):
-        network = _build(settings, channels, outputs)
+        network = _build(architecture)
     network.load_state_dict({key: value.clone() for key, value in weights.items()}, assign=True)
     return network.eval()
+
+
+def convolutions(network: nn.Module) -> list[nn.modules.conv._ConvNd]:
+    """A network's convolutions. The last one gives its logits."""
+    return [layer for layer in network.modules() if isinstance(layer, CONVOLUTIONS)]
 
 
 def run_on_volumes(network: nn.Module, volumes: torch.Tensor, spatial_dims: int) -> torch.Tensor:
@@ -45,14 +70,30 @@ def run_on_volumes(network: nn.Module, volumes: torch.Tensor, spatial_dims: int)
     return network(slices).unflatten(0, (len(volumes), -1)).movedim(1, -1)
 
 
-def _build(settings: Network, channels: int, outputs: int) -> UNet:
+def _build(architecture: Architecture) -> nn.Module:
+    settings, outputs = architecture.network, architecture.outputs
+    dims, widths, norm = settings.spatial_dims, settings.widths, settings.norm
+    inputs, strides = architecture.channels + architecture.depth, settings.axis_strides
+    if settings.name == "lean":
+        return LeanUNet(settings, architecture.channels, inputs, outputs)
+    if settings.name == "dynunet":
+        kernels = [*map(thin_kernel, strides), [3] * dims]
+        return DynUNet(
+            dims, inputs, outputs, kernels, [1, *strides], strides, widths, norm_name=norm
+        )
+    if settings.name == "segresnet":
+        down = tuple((1, 2, 2, 4)[min(level, 3)] for level in range(len(widths)))
+        up = (1,) * len(strides)
+        return SegResNet(
+            dims, widths[0], inputs, outputs, norm=norm, blocks_down=down, blocks_up=up
+        )
     return UNet(
-        settings.spatial_dims,
-        channels,
+        dims,
+        inputs,
         outputs,
-        settings.widths,
-        settings.strides,
+        widths,
+        strides,  # type: ignore[arg-type]  # MONAI's docs allow a stride per axis.
         num_res_units=settings.residual_units,
-        norm=settings.norm,
+        norm=norm,
         dropout=settings.dropout,
     )

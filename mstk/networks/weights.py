@@ -4,12 +4,12 @@ from pathlib import Path
 
 import safetensors.torch
 import torch
-from monai.networks.nets import UNet
+from torch import nn
 
 from mstk.config.model import Model
 from mstk.errors import InputError
 from mstk.files import atomic
-from mstk.networks.unet import Weights, load_unet
+from mstk.networks.unet import Architecture, Weights, load_unet
 
 _NOTE = "mstk"
 
@@ -32,13 +32,15 @@ def load_tensors(path: Path) -> tuple[dict[str, torch.Tensor], str]:
         raise InputError(f"{path} is truncated or damaged. Copy it again.") from None
 
 
-def load_members(model: Model, folder: Path) -> list[UNet]:
-    """A model's members as unmodified MONAI networks, in evaluation mode."""
+def load_members(model: Model, folder: Path) -> list[nn.Module]:
+    """A model's members as unmodified networks, in evaluation mode."""
+    depth = model.preprocessing.depth
+    architecture = Architecture(model.network, len(model.channels), model.outputs, depth)
     members = []
     for path in model.weight_paths(folder):
         weights, _ = load_tensors(path)
         try:
-            members.append(load_unet(model.network, len(model.channels), model.outputs, weights))
+            members.append(load_unet(architecture, weights))
         except RuntimeError:
             raise InputError(
                 f"{path} does not fit the network in {folder / model.FILE}. "

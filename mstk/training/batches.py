@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from mstk.config.recipe import Recipe
 from mstk.transforms.base import IMAGE, LABEL
-from mstk.transforms.pipeline import training_transform
+from mstk.transforms.pipeline import Pipeline
 
 Batch = tuple[torch.Tensor, torch.Tensor]
 
@@ -22,12 +22,17 @@ class PatchSource:
     """Patches from cached scans, given as (image, class numbers) on the network's grid."""
 
     def __init__(self, scans: Sequence[tuple[NDArray, NDArray]], recipe: Recipe) -> None:
-        self._recipe = recipe
-        samples = [{IMAGE: image, LABEL: numbers[None]} for image, numbers in scans]
+        self._batch_size, self._pipeline = recipe.patches.batch_size, Pipeline(scans, recipe)
         # No transform changes its input, so the cache need not copy a scan for each patch.
         self._dataset = CacheDataset(
-            samples, training_transform(recipe), progress=False, copy_cache=False
+            self._pipeline.samples, self._pipeline.transform(), progress=False, copy_cache=False
         )
+
+    @property
+    def signs(self) -> list[float]:
+        """For each channel, from −1 to 1, whether lesions are dark or bright; empty if unknown."""
+        appearance = self._pipeline.appearance
+        return appearance.signs.tolist() if appearance else []
 
     def __len__(self) -> int:
         return len(self._dataset)
@@ -40,8 +45,8 @@ class PatchSource:
         """
         # Streams share the cache, but each has transforms with a random state of their own.
         dataset = copy.copy(self._dataset)
-        dataset.transform = transform = training_transform(self._recipe)
-        patches = epoch_steps * self._recipe.patches.batch_size
+        dataset.transform = transform = self._pipeline.transform()
+        patches = epoch_steps * self._batch_size
         for epoch in itertools.count(first_epoch):
             generator = np.random.default_rng([seed, epoch])
             transform.set_random_state(int(generator.integers(2**32)))

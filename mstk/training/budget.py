@@ -3,8 +3,10 @@
 import bisect
 import threading
 import time
+from collections.abc import Callable
 from functools import partial
 
+from mstk.config.recipe import Recipe
 from mstk.errors import InputError
 from mstk.training.groups import Group, member_groups
 from mstk.training.member import Course
@@ -14,15 +16,27 @@ _TRIAL_SHARE, _LONGEST_TRIAL_SECONDS = 0.02, 10.0
 _COLD_STEPS = 2  # They also build kernels and fault memory in.
 # The steps are fixed in advance so that the run can be repeated, and machines slow down at times.
 _USED_SHARE = 0.94
-_CHECKPOINT_SECONDS, _FINISHING_SECONDS = 0.05, 2.0
+_CHECKPOINT_SECONDS, _FINISHING_SECONDS = 0.05, 1.5
+# Reading, tuning on and writing a held-out scan, as a multiple of one network's pass over it
+_HELD_OUT_OVERHEAD = 14
 
 
-def steps_until(deadline: float, course: Course) -> int:
+def steps_until(
+    deadline: float,
+    course: Course,
+    recipe_for: Callable[[int], Recipe],
+    *,
+    ensembles: int,
+    held_out_scans: int,
+) -> int:
     """The most steps per member that end before `deadline`, a `time.monotonic` value.
 
-    It times a few steps and a validation of a network that is then thrown away.
+    It times a few steps and a validation of a network that is then thrown away. The plan for a
+    number of steps, `recipe_for` it, may have larger batches than `course`, which take longer in
+    proportion. So many `ensembles` are trained, and `held_out_scans` then predicted and tuned on.
     """
-    groups = list(member_groups(course.recipe, course.backend))
+    recipe = course.recipe
+    groups = list(member_groups(recipe, course.backend))
     trial_seconds = min((deadline - time.monotonic()) * _TRIAL_SHARE, _LONGEST_TRIAL_SECONDS)
     step_seconds = epoch_seconds = 0.0  # for all members together
     for group in groups:
@@ -33,15 +47,20 @@ def steps_until(deadline: float, course: Course) -> int:
         epoch_seconds += epoch * len(group.members) / group.lanes
 
     def seconds(steps: int) -> float:
-        epochs = Timetable.of(course.recipe, len(course.patches), steps).epochs
-        return steps * step_seconds + epochs * epoch_seconds
+        planned = recipe_for(steps)
+        epochs = Timetable.of(planned, len(course.patches), steps).epochs
+        growth = planned.batch_voxels / recipe.batch_voxels
+        return ensembles * (steps * step_seconds * growth + epochs * epoch_seconds)
 
-    left = deadline - time.monotonic() - _FINISHING_SECONDS
+    pass_seconds = epoch_seconds / recipe.members / len(course.validation)
+    passes = recipe.members * recipe.inference.samples + _HELD_OUT_OVERHEAD
+    afterwards = ensembles * _FINISHING_SECONDS + held_out_scans * passes * pass_seconds
+    left = deadline - time.monotonic() - afterwards
     steps = bisect.bisect(range(1, int(left / step_seconds) + 1), left * _USED_SHARE, key=seconds)
     if not steps:
         raise InputError(
             f"--minutes leaves no time to train after loading: one step of each of the "
-            f"{course.recipe.members} member(s) takes {step_seconds:.2f} s. Give more minutes or "
+            f"{recipe.members} member(s) takes {step_seconds:.2f} s. Give more minutes or "
             "fewer members."
         )
     return steps

@@ -12,7 +12,7 @@ from mstk.progress import Progress
 from mstk.training import history
 from mstk.training.checkpoint import checkpoint_name, finished_epochs, save_finished
 from mstk.training.groups import member_groups
-from mstk.training.history import Epoch, best_epoch
+from mstk.training.history import Epoch
 from mstk.training.member import Course, MemberTraining
 from mstk.training.timetable import Timetable
 
@@ -21,8 +21,8 @@ logger = logging.getLogger(__name__)
 
 def train_members(
     course: Course, timetable: Timetable, folder: Path, *, tensorboard: bool, progress: Progress
-) -> list[list[Epoch]]:
-    """Train the members that `folder` lacks, and return every member's history."""
+) -> list[Epoch]:
+    """Train the members that `folder` lacks, log and draw all, and return their kept epochs."""
     count = course.recipe.members
     histories: dict[int, list[Epoch]] = {member: [] for member in range(1, count + 1)}
     steps_done = dict.fromkeys(histories, 0)
@@ -60,13 +60,16 @@ def train_members(
             save_finished(weights, training.run(), training.epochs)
         checkpoint.unlink(missing_ok=True)
         histories[member], steps_done[member] = finished_epochs(weights), timetable.steps
-        best = best_epoch(histories[member])
+        kept = timetable.kept(histories[member])
         logger.info(
-            "Member %d of %d: best validation nDSC %.3f (DSC %.3f) at step %d of %d.",
-            *(member, count, best.val_ndsc, best.val_dsc, best.step, histories[member][-1].step),
+            "Member %d of %d: nDSC %.3f and DSC %.3f on the %s, at step %d of %d.",
+            *(member, count, kept.val_ndsc, kept.val_dsc, course.validated_on),
+            *(kept.step, histories[member][-1].step),
         )
 
     for group in member_groups(course.recipe, course.backend):
         group.run(train, stop)
     write_log()
-    return list(histories.values())
+    kept = [timetable.kept(epochs) for epochs in histories.values()]
+    history.draw_curves(folder, list(histories.values()), kept, validated_on=course.validated_on)
+    return kept

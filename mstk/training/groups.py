@@ -41,10 +41,9 @@ def member_groups(recipe: Recipe, backend: Backend) -> Iterator[Group]:
 
     They do not depend on which members are done, since a member's threads decide its rounding.
     """
-    batch_voxels = recipe.patches.batch_size * recipe.patches.size**recipe.network.spatial_dims
-    waiting = range(1, recipe.members + 1)
+    waiting, most = range(1, recipe.members + 1), _MOST_BATCH_VOXELS // recipe.batch_voxels or 1
     while waiting:
-        lanes = lane_count(min(len(waiting), _MOST_BATCH_VOXELS // batch_voxels or 1), backend)
+        lanes = lane_count(min(len(waiting), most), backend)
         count = len(waiting) // lanes * lanes
         yield Group(waiting[:count], lanes)
         waiting = waiting[count:]

@@ -25,11 +25,6 @@ class Epoch:
     val_dsc: float
 
 
-def best_epoch(epochs: Sequence[Epoch]) -> Epoch:
-    """The epoch of highest validation nDSC; of equal ones, the last."""
-    return max(epochs, key=lambda epoch: (epoch.val_ndsc, epoch.epoch))
-
-
 def write_log(folder: Path, epochs: Sequence[Epoch]) -> None:
     """Write the CSV log."""
     write_sheet(folder / LOG_FILE, [field.name for field in fields(Epoch)], map(asdict, epochs))
@@ -50,8 +45,10 @@ def write_tensorboard(folder: Path, epoch: Epoch) -> None:
             writer.add_scalar(name, getattr(epoch, name), epoch.step)
 
 
-def draw_curves(folder: Path, members: Sequence[Sequence[Epoch]], *, validated_on: str) -> None:
-    """Draw every member's curves, with a dot on the epoch that was kept."""
+def draw_curves(
+    folder: Path, members: Sequence[Sequence[Epoch]], kept: Sequence[Epoch], *, validated_on: str
+) -> None:
+    """Draw every member's curves, with a dot on its `kept` epoch."""
     from matplotlib.figure import Figure
 
     titles = {
@@ -63,10 +60,9 @@ def draw_curves(folder: Path, members: Sequence[Sequence[Epoch]], *, validated_o
     figure = Figure(figsize=(10, 6.5), layout="constrained")
     panels = figure.subplots(2, 2, sharex=True)
     for axes, (name, title) in zip(panels.flat, titles.items(), strict=True):
-        for epochs in members:
+        for epochs, dot in zip(members, kept, strict=True):
             steps, values = [e.step for e in epochs], [getattr(e, name) for e in epochs]
-            kept = [best_epoch(epochs).epoch - 1]
-            axes.plot(steps, values, "o-", markevery=kept, label=f"member {epochs[0].member}")
+            axes.plot(steps, values, "o-", markevery=[dot.epoch - 1], label=f"member {dot.member}")
         axes.set(title=title, **{"ylim": (-0.02, 1.02)} if "val" in name else {"yscale": "log"})
         axes.grid(alpha=0.3)
     figure.supxlabel("Step (a dot marks the weights that were kept)", fontsize="medium")

@@ -1,6 +1,7 @@
 """A network with its optimiser: one step of learning, and the state that a checkpoint keeps."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -9,28 +10,47 @@ from mstk.config.recipe import Recipe
 from mstk.networks.backend import Backend
 from mstk.networks.dropout import dropout_seed
 from mstk.networks.trainable import tune_for_training
-from mstk.networks.unet import Weights, new_unet, run_on_volumes
+from mstk.networks.unet import Architecture, Weights, convolutions, new_unet, run_on_volumes
 from mstk.training.batches import Batch
 from mstk.training.loss import segmentation_loss
+from mstk.training.muon import Muon
+
+_MUON = "muon"
 
 
 class Learner:
-    """One member of an ensemble, counted from 1. Its `seed` decides all that is random in it."""
+    """One member of an ensemble, counted from 1. Its `seed` decides all that is random in it.
+
+    It begins untrained, with the `signs` of `new_unet`, or else from the weights `start`.
+    """
 
     def __init__(
-        self, recipe: Recipe, channels: int, outputs: int, member: int, backend: Backend
+        self,
+        recipe: Recipe,
+        architecture: Architecture,
+        member: int,
+        backend: Backend,
+        *,
+        signs: Sequence[float] = (),
+        start: Weights | None = None,
     ) -> None:
         self.seed = int(np.random.SeedSequence([recipe.seed, member]).generate_state(1)[0])
         self._backend, self._dims = backend, recipe.network.spatial_dims
-        self._loss = recipe.loss
-        adam = recipe.optimiser
+        self._loss, settings = recipe.loss, recipe.optimiser
         network = new_unet(
-            recipe.network, channels, outputs, seed=self.seed, output_bias=adam.output_bias
+            architecture, seed=self.seed, output_bias=settings.output_bias, signs=signs
         )
+        if start:
+            network.load_state_dict(start)
+        self.full_rate = settings.learning_rate * (settings.fine_tuning_factor if start else 1)
+        self._kernel_factor = (settings.kernel_rate or 0) / settings.learning_rate
+        hidden = convolutions(network)[:-1] if settings.kernel_rate else []
         self._network = tune_for_training(network, backend)
-        self._parameters = [p for p in self._network.parameters() if p.requires_grad]
+        kernels = [layer.weight for layer in hidden]
+        self._muon, taken = Muon(kernels, settings.weight_decay), set(kernels)
+        others = [p for p in self._network.parameters() if p.requires_grad and p not in taken]
         self.optimiser = torch.optim.Adam(
-            self._parameters, adam.learning_rate, weight_decay=adam.weight_decay, fused=True
+            others, self.full_rate, weight_decay=settings.weight_decay, fused=True
         )
 
     @property
@@ -45,7 +65,7 @@ class Learner:
         """Learn from a batch in step `number`, and return its loss."""
         images, numbers = batch
         device, dtype = self._backend.device, self._backend.dtype
-        self.optimiser.zero_grad()
+        self._network.zero_grad()
         with (
             dropout_seed(self.seed, number),
             torch.autocast(device.type, torch.bfloat16, enabled=dtype == torch.bfloat16),
@@ -54,6 +74,7 @@ class Learner:
         loss = segmentation_loss(logits, numbers.to(device), self._loss)
         loss.backward()
         self.optimiser.step()
+        self._muon.step(self.learning_rate * self._kernel_factor)
         return loss.item()
 
     def weights(self) -> Weights:
@@ -63,9 +84,10 @@ class Learner:
         }
 
     def moments(self) -> Weights:
-        """Adam's state, as a flat dict."""
+        """The optimisers' state, as a flat dict."""
         state = self.optimiser.state_dict()["state"]
-        return {f"{i}.{name}": value for i in state for name, value in state[i].items()}
+        adam = {f"{i}.{name}": value for i in state for name, value in state[i].items()}
+        return adam | {f"{i}.{_MUON}": value for i, value in enumerate(self._muon.momenta)}
 
     def restore(self, weights: Weights, moments: Weights) -> None:
         """Take up what `weights` and `moments` returned."""
@@ -73,6 +95,9 @@ class Learner:
         state: dict[int, dict[str, torch.Tensor]] = defaultdict(dict)
         for key, value in moments.items():
             index, name = key.split(".")
+            if name == _MUON:
+                self._muon.momenta[int(index)].copy_(value)
+                continue
             # Fused Adam walks through raw memory, so a moment must be laid out like its parameter.
             state[int(index)][name] = self._backend.lay_out(value.clone())
         self.optimiser.load_state_dict({**self.optimiser.state_dict(), "state": state})

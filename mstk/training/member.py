@@ -14,10 +14,10 @@ from torch.optim.lr_scheduler import ReduceLROnPlateau
 from mstk.config.recipe import Recipe
 from mstk.errors import MstkError
 from mstk.networks.backend import Backend
-from mstk.networks.unet import Weights
+from mstk.networks.unet import Architecture, Weights
 from mstk.training.batches import Batch, PatchSource
 from mstk.training.checkpoint import Checkpoint
-from mstk.training.history import Epoch, best_epoch
+from mstk.training.history import Epoch
 from mstk.training.learner import Learner
 from mstk.training.timetable import Timetable
 from mstk.training.validation import ValidationScan, validate
@@ -25,26 +25,31 @@ from mstk.training.validation import ValidationScan, validate
 
 @dataclass(frozen=True, eq=False)
 class Course:
-    """What all members of an ensemble share."""
+    """What all members of an ensemble share. In fine-tuning, they take the `starts` in turn."""
 
     recipe: Recipe
+    architecture: Architecture
     patches: PatchSource
     validation: Sequence[ValidationScan]
-    outputs: int
+    validated_on: str
     backend: Backend
+    starts: Sequence[Weights] = ()
 
     def learner(self, member: int) -> Learner:
-        """An untrained member."""
-        channels = len(self.validation[0].scan.image)
-        return Learner(self.recipe, channels, self.outputs, member, self.backend)
+        """A member before its first step."""
+        start = self.starts[(member - 1) % len(self.starts)] if self.starts else None
+        signs = self.patches.signs
+        return Learner(
+            self.recipe, self.architecture, member, self.backend, signs=signs, start=start
+        )
 
     def score(self, weights: Weights) -> tuple[float, float]:
         """The validation nDSC and DSC."""
-        return validate(weights, self.validation, self.recipe, self.outputs, self.backend)
+        return validate(weights, self.architecture, self.validation, self.recipe, self.backend)
 
 
 class MemberTraining:
-    """Warm-up, the plateau schedule, early stopping and the best weights, for one member.
+    """The learning rate, early stopping and the kept weights, for one member.
 
     It goes on from the file `checkpoint` if that exists, and rewrites it after every epoch.
     Attach observers to `engine` before calling `run`.
@@ -79,8 +84,7 @@ class MemberTraining:
         self._stopping.logger.setLevel(logging.WARNING)
         self.engine.logger = logging.Logger(__name__, logging.CRITICAL)  # It echoes each error.
 
-        warming_up = Events.ITERATION_STARTED(before=timetable.warmup_steps + 1)
-        self.engine.add_event_handler(warming_up, self._warm_up)
+        self.engine.add_event_handler(Events.ITERATION_STARTED, self._set_rate)
         last_step = Events.ITERATION_COMPLETED(once=timetable.steps)
         self.engine.add_event_handler(last_step, lambda: self.engine.terminate_epoch())
         self.engine.add_event_handler(Events.EPOCH_COMPLETED, self._finish_epoch)
@@ -88,7 +92,7 @@ class MemberTraining:
             self._resume(Checkpoint.load(checkpoint))
 
     def run(self) -> Weights:
-        """Train to the end, and return the weights of the best epoch."""
+        """Train to the end, and return the weights of the kept epoch."""
         timetable, done = self._timetable, len(self.epochs)
         self.engine.load_state_dict(
             {"epoch": done, "epoch_length": timetable.epoch_steps, "max_epochs": timetable.epochs}
@@ -98,9 +102,9 @@ class MemberTraining:
         )
         return self._best
 
-    def _warm_up(self) -> None:
-        share = self.engine.state.iteration / self._timetable.warmup_steps
-        self._learner.learning_rate = share * self._course.recipe.optimiser.learning_rate
+    def _set_rate(self) -> None:
+        if (share := self._timetable.rate_share(self.engine.state.iteration)) is not None:
+            self._learner.learning_rate = share * self._learner.full_rate
 
     def _step(self, engine: Engine, batch: Batch) -> float:
         loss = self._learner.step(batch, engine.state.iteration)
@@ -121,13 +125,15 @@ class MemberTraining:
                 self._member, state.epoch, state.iteration, learner.learning_rate, loss, ndsc, dsc
             )
         )
-        if best_epoch(self.epochs) is self.epochs[-1]:
+        timetable, kept = self._timetable, self._timetable.kept(self.epochs)
+        if kept is self.epochs[-1]:
             self._best = learner.weights()  # A checkpoint may not hold one tensor twice.
         # A network that finds nothing yet has not reached a plateau: it has not started.
-        if state.iteration >= self._timetable.warmup_steps and best_epoch(self.epochs).val_ndsc > 0:
+        has_started = state.iteration >= timetable.warmup_steps and kept.val_ndsc > 0
+        if has_started and not timetable.is_linear:
             self._plateau.step(ndsc)
             self._stopping(self.engine)
-        if not self.engine.should_terminate and state.epoch < self._timetable.epochs:
+        if not self.engine.should_terminate and state.epoch < timetable.epochs:
             Checkpoint(
                 weights,
                 learner.moments(),
@@ -150,5 +156,5 @@ class MemberTraining:
         return MstkError(
             f"The loss or weights of member {self._member} became NaN or infinite at step "
             f"{self.engine.state.iteration}, so training stopped.{kept} Train into a new folder "
-            "with a lower optimiser.learning_rate."
+            "with a lower optimiser.learning_rate and optimiser.kernel_rate."
         )

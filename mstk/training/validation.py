@@ -12,7 +12,7 @@ from mstk.lesions.components import Lesions
 from mstk.metrics.voxel import VoxelCounts
 from mstk.networks.backend import Backend
 from mstk.networks.folded import fold
-from mstk.networks.unet import Weights, load_unet
+from mstk.networks.unet import Architecture, Weights, load_unet
 from mstk.transforms.prepare import PreparedScan
 from mstk.uncertainty.ensemble import Ensemble
 
@@ -30,18 +30,20 @@ class ValidationScan:
 
 def validate(
     weights: Weights,
+    architecture: Architecture,
     scans: Sequence[ValidationScan],
     recipe: Recipe,
-    outputs: int,
     backend: Backend,
 ) -> tuple[float, float]:
     """The mean nDSC and DSC over scans and classes, with dropout off."""
-    network = load_unet(recipe.network, len(scans[0].scan.image), outputs, weights)
-    folded = fold(network, backend, sample=False)
+    folded, outputs = (
+        fold(load_unet(architecture, weights), backend, sample=False),
+        architecture.outputs,
+    )
     scores = []
     for case in scans:
         logits = np.empty((1, outputs, int(np.count_nonzero(case.scan.support))), np.float32)
-        windowed = WindowedScan(case.scan, recipe.network, recipe.inference, backend)
+        windowed = WindowedScan(case.scan, recipe, backend)
         windowed.write_logits(folded, logits[0])
         found = Ensemble.from_logits(case.scan.support, logits).lesions(
             threshold=recipe.mask.threshold,

@@ -11,6 +11,8 @@ from typing import Any
 from monai.transforms import MapTransform, Randomizable
 
 IMAGE, LABEL = "image", "label"
+HALO, CONTRAST = "halo", "contrast"
+"""For `contrast` and `pasting`: the lesions with their rims, and the contrast of their scan."""
 Sample = Mapping[Hashable, Any]
 
 

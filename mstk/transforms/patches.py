@@ -1,62 +1,112 @@
 """Cuts training patches out of scans."""
 
-from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from monai.transforms import MapTransform
+from numpy.typing import NDArray
 
-from mstk.transforms.base import IMAGE, LABEL, RandomTransformd, Sample
+from mstk.config.recipe import Recipe
+from mstk.lesions.components import find_lesions
+from mstk.transforms.base import HALO, IMAGE, LABEL, RandomTransformd, Sample
+from mstk.transforms.contrast import Appearance, halo
 from mstk.transforms.prepare import IGNORED
 
-_CENTRES = "centres"
+_LESIONS, _MIMICS, _REST = "lesions", "mimics", "rest"
+_VOLUMES = (IMAGE, LABEL, HALO)
 _MOST_CENTRES = 200_000
+_MIMIC_SHARE = 0.01
+
+
+@dataclass(frozen=True, eq=False)
+class _Centres:
+    """Flat voxel indices to draw from, and the running sum of their weights."""
+
+    voxels: NDArray[np.intp]
+    ends: NDArray[np.float64]
+
+    @classmethod
+    def of(cls, voxels: NDArray[np.intp], weights: NDArray | None = None) -> "_Centres":
+        kept = slice(None, None, len(voxels) // _MOST_CENTRES + 1)
+        voxels = voxels[kept].copy()  # so that the cache does not hold on to the whole list
+        return cls(voxels, np.cumsum(np.ones(len(voxels)) if weights is None else weights[kept]))
+
+    def __len__(self) -> int:
+        return len(self.voxels)
+
+    def at(self, share: float) -> int:
+        return int(self.voxels[np.searchsorted(self.ends, share * self.ends[-1])])
 
 
 class ListCentresd(MapTransform):
-    """Pads a scan to at least `size`, and lists the voxels on which `RandPatchd` may centre.
+    """Pads a scan to at least a patch, and lists the voxels on which `RandPatchd` may centre.
 
-    Each class has a list, and so has the rest of the scan. `CacheDataset` does this once.
+    Each class has a list, and so has the rest of the scan. With an `appearance`, so have the
+    mimics: the 1% of the rest that looks most like lesions. `CacheDataset` does this once.
     """
 
-    def __init__(self, size: Sequence[int]) -> None:
+    def __init__(self, recipe: Recipe, appearance: Appearance | None = None) -> None:
         super().__init__((IMAGE, LABEL))
-        self.size = size
+        self.recipe, self.appearance = recipe, appearance
 
     def __call__(self, data: Sample) -> Sample:
-        image, label = data[IMAGE], data[LABEL]
-        missing = np.maximum(np.subtract(self.size, label.shape[1:]), 0)
+        image, label, recipe = data[IMAGE], data[LABEL], self.recipe
+        missing = np.maximum(np.subtract(recipe.patch_shape, label.shape[1:]), 0)
         if missing.any():
             padding = [(0, 0), *((side // 2, side - side // 2) for side in missing)]
             image, label = np.pad(image, padding), np.pad(label, padding)
         numbers = label[0]
+        inside = image[-1] > 0 if recipe.preprocessing.depth else image.any(axis=0)
+        rest = np.flatnonzero((numbers == 0) & inside)
         classes = np.unique(numbers[(numbers > 0) & (numbers != IGNORED)])
-        masks = [(numbers == 0) & image.any(axis=0), *(numbers == number for number in classes)]
-        # A copy, so that the cache does not hold on to the whole list.
-        centres = [
-            voxels[:: len(voxels) // _MOST_CENTRES + 1].copy()
-            for voxels in map(np.flatnonzero, masks)
-        ]
-        return {IMAGE: image, LABEL: label, _CENTRES: centres}
+        lesions = [self._by_size(numbers == number) for number in classes]
+        listed = {**data, IMAGE: image, LABEL: label, _LESIONS: lesions, _REST: _Centres.of(rest)}
+        if self.appearance:
+            listed[HALO] = halo(numbers == 1, recipe.volume_spacing)[None]
+            away = rest[listed[HALO].take(rest) == 0]
+            likeness = self.appearance.likeness(image).take(away)
+            count = int(len(away) * _MIMIC_SHARE)
+            listed[_MIMICS] = _Centres.of(
+                away[np.argpartition(-likeness, count)[:count]] if count else away
+            )
+        return listed
+
+    def _by_size(self, mask: NDArray[np.bool_]) -> _Centres:
+        lesions = find_lesions(mask, connectivity=self.recipe.mask.connectivity)
+        per_voxel = lesions.sizes ** (self.recipe.patches.size_power - 1.0)
+        return _Centres.of(lesions.voxels, per_voxel[lesions.numbers - 1])
 
 
 class RandPatchd(RandomTransformd):
-    """Centres a block on a voxel, and cuts a patch from anywhere in the block.
+    """Draws a voxel, and cuts a patch from anywhere in the block that is centred on it.
 
-    The voxel is a lesion's with probability `lesion_share`, from each class equally often.
+    Without a block, the voxel lies anywhere in the patch. It is a lesion's with probability
+    `lesion_share`, from each class equally often, and a mimic with probability `mimic_share`.
     """
 
-    def __init__(self, size: Sequence[int], block: Sequence[int], lesion_share: float) -> None:
+    def __init__(self, recipe: Recipe) -> None:
         super().__init__()
-        self.size, self.block, self.lesion_share = np.array(size), np.array(block), lesion_share
+        patches = recipe.patches
+        self.size = np.array(recipe.patch_shape)
+        self.block = recipe.volume_sides(patches.block) if patches.block else None
+        self.lesion_share, self.mimic_share = patches.lesion_share, recipe.contrast.mimic_share
 
     def __call__(self, data: Sample) -> Sample:
         shape = data[LABEL].shape[1:]
-        voxels, *classes = data[_CENTRES]
-        if classes and (self.R.random() < self.lesion_share or not len(voxels)):
-            voxels = classes[self.R.randint(len(classes))]
-        centre = np.unravel_index(voxels[self.R.randint(len(voxels))] if len(voxels) else 0, shape)
-        block = np.clip(self.block, self.size, shape)
-        block_start = np.clip(centre - block // 2, 0, shape - block)
-        start = block_start + self.R.randint(block - self.size + 1)
+        centre = np.array(np.unravel_index(self._draw(data), shape))
+        if self.block:
+            block = np.clip(self.block, self.size, shape)
+            start = np.clip(centre - block // 2, 0, shape - block)
+            start += self.R.randint(block - self.size + 1)
+        else:
+            start = np.clip(centre - self.R.randint(self.size), 0, shape - self.size)
         cut = (slice(None), *map(slice, start, start + self.size))
-        return {key: data[key][cut] for key in self.keys}
+        return {**data, **{key: data[key][cut] for key in _VOLUMES if key in data}}
+
+    def _draw(self, data: Sample) -> int:
+        kind, centres, classes = self.R.random(), data[_REST], data[_LESIONS]
+        if classes and (kind < self.lesion_share or not centres):
+            centres = classes[self.R.randint(len(classes))]
+        elif data.get(_MIMICS) and kind > 1 - self.mimic_share:
+            centres = data[_MIMICS]
+        return centres.at(self.R.random()) if centres else 0

@@ -1,29 +1,56 @@
 """A recipe's chain of transforms, from a prepared scan to a training patch."""
 
+from collections.abc import Sequence
+
 from monai.transforms import Compose, OneOf
+from numpy.typing import NDArray
 
 from mstk.config.recipe import Recipe
+from mstk.transforms.base import CONTRAST, IMAGE, LABEL, Sample
+from mstk.transforms.contrast import Appearance, RandContrastd
 from mstk.transforms.intensity import RandShiftScaled
+from mstk.transforms.pasting import Piece, RandPasted, cut_pieces
 from mstk.transforms.patches import ListCentresd, RandPatchd
 from mstk.transforms.spatial import RandFlipTurnd, RandWarpd
 
 
-def training_transform(recipe: Recipe) -> Compose:
-    """Cut a patch and augment it. A 2D network's patches are one slice thick."""
-    dims, patches, amounts = recipe.network.spatial_dims, recipe.patches, recipe.augmentation
-    size, block = ((side,) * dims + (1,) * (3 - dims) for side in (patches.size, patches.block))
-    basic = [
-        RandShiftScaled(
-            amounts.intensity_shift, amounts.intensity_scale, amounts.intensity_probability
-        ),
-        RandFlipTurnd(dims, amounts.flip_probability, amounts.turn_probability),
-    ]
-    affine = RandWarpd(dims, amounts.rotation_degrees, amounts.zoom)
-    shares = [amounts.basic_share, amounts.affine_share]
-    return Compose(
-        [
-            ListCentresd(size),
-            RandPatchd(size, block, patches.lesion_share),
-            OneOf([Compose(basic), affine, Compose([])], [*shares, max(1 - sum(shares), 0)]),
+class Pipeline:
+    """The `samples` and transforms for (image, class numbers) pairs on the network's grid.
+
+    All that it knows of lesions comes from these scans, so a fold learns nothing of another's.
+    """
+
+    def __init__(self, scans: Sequence[tuple[NDArray, NDArray]], recipe: Recipe) -> None:
+        self._recipe = recipe
+        self._channels = len(scans[0][0]) - recipe.preprocessing.depth
+        self.appearance = Appearance.of(scans, recipe) if recipe.contrast.used else None
+        self.samples: list[Sample] = [{IMAGE: i, LABEL: numbers[None]} for i, numbers in scans]
+        self._pieces: list[Piece] = []
+        for index, contrast in enumerate(self.appearance.of_scans if self.appearance else ()):
+            image, numbers = scans[index]
+            self.samples[index] = {**self.samples[index], CONTRAST: float(contrast)}
+            self._pieces += cut_pieces(image[: self._channels], numbers == 1, contrast, recipe)
+
+    def transform(self) -> Compose:
+        """Cuts a patch and augments it, with a random state of its own."""
+        recipe, amounts = self._recipe, self._recipe.augmentation
+        dims = recipe.network.spatial_dims
+        chain = [ListCentresd(recipe, self.appearance), RandPatchd(recipe)]
+        if self.appearance:
+            chain.append(RandPasted(self._pieces, self.appearance, recipe))
+            chain.append(RandContrastd(self.appearance, recipe.contrast.tissue_factors))
+        basic = [
+            RandShiftScaled(
+                self._channels,
+                amounts.intensity_shift,
+                amounts.intensity_scale,
+                amounts.intensity_probability,
+            ),
+            RandFlipTurnd(
+                dims, recipe.mirror_axes, amounts.flip_probability, amounts.turn_probability
+            ),
         ]
-    )
+        affine = RandWarpd(recipe.volume_spacing[:dims], amounts.rotation_degrees, amounts.zoom)
+        shares = [amounts.basic_share, amounts.affine_share]
+        either = OneOf([Compose(basic), affine, Compose([])], [*shares, max(1 - sum(shares), 0)])
+        return Compose([*chain, either])

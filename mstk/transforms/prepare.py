@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from mstk.cases.images import scan_support
 from mstk.config.recipe import Preprocessing
 from mstk.images.geometry import Grid, Placement, bounding_box
+from mstk.transforms.normalise import depth, flatten, normalise
 
 IGNORED = 255
 """The class number of voxels that count in no loss."""
@@ -16,7 +17,10 @@ IGNORED = 255
 
 @dataclass(frozen=True, eq=False)
 class PreparedScan:
-    """`image` has shape (channels, X, Y, Z) on the network's grid. `support` is on the scan's."""
+    """`image` has shape (inputs, X, Y, Z) on the network's grid. `support` is on the scan's.
+
+    The inputs are the channels, and then the depth if the settings ask for it.
+    """
 
     image: NDArray[np.float32]
     support: NDArray[np.bool_]
@@ -45,30 +49,27 @@ class PreparedScan:
 def prepare_scan(
     channels: Sequence[NDArray[np.float32]], grid: Grid, settings: Preprocessing
 ) -> PreparedScan:
-    """Crop to the non-zero voxels, normalise each channel over its own, then turn and resample."""
+    """Crop to the non-zero voxels, turn and resample, and normalise each channel over its own."""
     support = scan_support(channels)
     box = bounding_box(support)
     placement = Placement.plan(grid, box, settings.orientation, settings.spacing_mm)
-    image = np.empty((len(channels), *placement.shape), np.float32)
-    for target, channel in zip(image, channels, strict=True):
-        target[:] = placement.to_network(normalise(channel[box], settings.percentiles))
+    image = np.empty((len(channels) + settings.depth, *placement.shape), np.float32)
+    for target, channel in zip(image, channels, strict=False):
+        target[:] = placement.to_network(normalise(channel[box], settings.normalisation))
+        if settings.normalisation == "tissue":
+            flatten(target, placement.spacing_mm)
+    if settings.depth:
+        image[-1] = depth(image[:-1], placement.spacing_mm)
+    if settings.smoothing_mm:
+        _smooth(image[: len(channels)], placement, settings)
     in_c_order = np.zeros(grid.shape, bool)
     in_c_order[box] = support[box]
     return PreparedScan(image, in_c_order, placement)
 
 
-def normalise(
-    channel: NDArray[np.float32], percentiles: tuple[float, float] | None
-) -> NDArray[np.float32]:
-    """Bring the non-zero voxels' `percentiles` to 0 and 1, or z-score them. Zeros stay 0."""
-    normalised = channel.copy(order="K")
-    flat = normalised.ravel(order="K")
-    filled = flat != 0
-    values = flat[filled].astype(np.float64)
-    if percentiles is None:
-        origin, unit = values.mean(), values.std()
-    else:
-        origin, high = np.percentile(values, percentiles)
-        unit = high - origin
-    flat[filled] = (values - origin) / (unit or 1.0)
-    return normalised
+def _smooth(channels: NDArray[np.float32], placement: Placement, settings: Preprocessing) -> None:
+    from scipy.ndimage import gaussian_filter  # slow to import
+
+    sigmas = settings.smoothing_mm / np.array(placement.spacing_mm)
+    sigmas[len(settings.spacing_mm or sigmas) :] = 0  # A 2D network's slices stay apart.
+    gaussian_filter(channels, [0, *sigmas], output=channels, mode="nearest", truncate=2.4)

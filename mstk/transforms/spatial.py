@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -14,36 +15,49 @@ _MOST_THREADS = 8
 
 
 class RandFlipTurnd(RandomTransformd):
-    """Mirrors each axis on its own, then turns each plane by a multiple of 90°."""
+    """Mirrors each of `mirror_axes` on its own, then turns each plane by a multiple of 90°.
 
-    def __init__(self, spatial_dims: int, flip_probability: float, turn_probability: float) -> None:
+    A plane whose sides differ is not turned.
+    """
+
+    def __init__(
+        self,
+        spatial_dims: int,
+        mirror_axes: Sequence[int],
+        flip_probability: float,
+        turn_probability: float,
+    ) -> None:
         super().__init__()
-        self.axes = range(1, spatial_dims + 1)
+        self.axes, self.mirrored = range(1, spatial_dims + 1), [1 + axis for axis in mirror_axes]
         self.flip_probability, self.turn_probability = flip_probability, turn_probability
 
     def __call__(self, data: Sample) -> Sample:
-        flipped = tuple(axis for axis in self.axes if self.R.random() < self.flip_probability)
-        changed = {key: np.flip(data[key], flipped) for key in self.keys}
+        flipped = tuple(axis for axis in self.mirrored if self.R.random() < self.flip_probability)
+        changed, shape = {key: np.flip(data[key], flipped) for key in self.keys}, data[LABEL].shape
         for plane in itertools.combinations(self.axes, 2):
-            if self.R.random() < self.turn_probability:
+            if self.R.random() < self.turn_probability and shape[plane[0]] == shape[plane[1]]:
                 quarters = self.R.randint(1, 4)
                 changed = {key: np.rot90(patch, quarters, plane) for key, patch in changed.items()}
         return {**data, **changed}
 
 
 class RandWarpd(RandomTransformd):
-    """Rotates and zooms a patch of equal sides about its centre, reflecting at the border."""
+    """Rotates and zooms a patch about its centre, in millimetres, reflecting at the border."""
 
-    def __init__(self, spatial_dims: int, rotation_degrees: float, zoom: float) -> None:
+    def __init__(self, spacing_mm: Sequence[float], rotation_degrees: float, zoom: float) -> None:
         super().__init__()
-        self.dims, self.radians, self.zoom = spatial_dims, np.radians(rotation_degrees), zoom
+        self.spacing, self.radians, self.zoom = (
+            np.array(spacing_mm),
+            np.radians(rotation_degrees),
+            zoom,
+        )
 
     def __call__(self, data: Sample) -> Sample:
-        angles = self.R.uniform(-self.radians, self.radians, 3 if self.dims == 3 else 1)
-        matrix = np.eye(3)
-        rotation = np.asarray(create_rotate(self.dims, angles.tolist()))[:-1, :-1]
-        zooms = self.R.uniform(1 - self.zoom, 1 + self.zoom, self.dims)
-        matrix[: self.dims, : self.dims] = rotation * zooms
+        dims, matrix = len(self.spacing), np.eye(3)
+        angles = self.R.uniform(-self.radians, self.radians, 3 if dims == 3 else 1)
+        rotation = np.asarray(create_rotate(dims, angles.tolist()))[:-1, :-1]
+        zooms = self.R.uniform(1 - self.zoom, 1 + self.zoom, dims)
+        matrix[:dims, :dims] = rotation * zooms * self.spacing / self.spacing[:, None]
         return {**data, **warp(data, matrix)}
 
 

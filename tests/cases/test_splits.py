@@ -1,6 +1,6 @@
 import pytest
 
-from mstk.cases.splits import split_for_training
+from mstk.cases.splits import fold_splits, split_for_training
 from mstk.cases.table import CaseTable
 from mstk.config.loading import load_recipe
 from mstk.errors import InputError
@@ -27,6 +27,27 @@ def test_whole_subjects_are_set_aside_whatever_the_row_order(tmp_path):
 def test_too_few_subjects_validate_on_the_training_scans_and_say_so(tmp_path, caplog):
     assert split(tmp_path, ["a,,train", "b,,train", "c,,test"]) == (["a", "b"], ["a", "b"])
     assert "Validation uses the training scans" in caplog.text
+
+
+@pytest.mark.parametrize("spare", [True, False])
+@pytest.mark.parametrize("count", [2, 3, 7])
+def test_folds_hold_out_each_training_subject_once_and_whole(tmp_path, count, spare):
+    rows = [f"{person}{visit},{person},train" for person in "abcdefg" for visit in (1, 2)]
+    (tmp_path / "cases.csv").write_text("\n".join(["id,subject,split", *rows, "t,t,test"]))
+    folds = fold_splits(CaseTable.read(tmp_path), load_recipe().validation, count, spare=spare)
+    held_out = sorted(case.id for fold in folds for case in fold.held_out)
+    assert held_out == [row[:2] for row in rows]
+    assert {len(fold.held_out) // 2 for fold in folds} <= {7 // count, 7 // count + 1}
+    for fold in folds:
+        seen, unseen = ({case.subject for case in part} for part in (fold.cases, fold.held_out))
+        assert seen == set("abcdefg") - unseen
+
+
+@pytest.mark.parametrize("count", [-1, 0, 1, 3])
+def test_folds_need_a_subject_each(tmp_path, count):
+    (tmp_path / "cases.csv").write_text("id,subject\na,p\nb,p\nc,q")
+    with pytest.raises(InputError, match=f"--folds is {count}, and .* has 2 training subject"):
+        fold_splits(CaseTable.read(tmp_path), load_recipe().validation, count, spare=False)
 
 
 @pytest.mark.parametrize(

@@ -21,17 +21,26 @@ def mstk(*arguments):
 
 def test_the_commands_chain(cohort, tmp_path):
     settings = [f"--set={key}={value}" for key, value in TINY.items()]
+    settings += ["--config=resunet", "--set=preprocessing.depth=false", "--folds=2"]
     model, results = tmp_path / "model", tmp_path / "results"
     trained = mstk("train", cohort, "--out", model, "--members", 2, "--steps", 7, *settings)
     assert trained.exit_code == 0
-    assert "Validation uses the training scans" in trained.stderr
-    assert "7 steps a member" in mstk("info", model).stdout
+    assert "Fold 2 of 2" in trained.stderr
+    assert "7 steps a member, seed 0, 2 folds" in mstk("info", model).stdout
+    assert "on 2 held-out scan(s)" in mstk("tune", model, cohort).stdout
+    further = mstk("train", cohort, "--out", tmp_path / "further", "--from", model, "--steps", 1)
+    assert "Validation uses the training scans" in further.stderr
+    assert "fine-tuned from" in mstk("info", tmp_path / "further").stdout
 
     weights = sorted(model.glob("member-*"))
     shown = mstk("import", *weights, "--channels", "flair", "--out", tmp_path / "imported").stdout
     for assumption in ("z-scored", "bounding box", "each scan's own", "strides [2, 2]"):
         assert assumption in shown
-    assert mstk("predict", model, cohort, "--split", "test", "--out", results).exit_code == 0
+    assert (
+        mstk("predict", model, cohort, "--split", "test", "--flips", "--out", results).exit_code
+        == 0
+    )
+    assert '"flips": true' in (results / "run.json").read_text()
     assert (
         mstk("uncertainty", results, "--threshold", 0.3, "--out", tmp_path / "low").exit_code == 0
     )

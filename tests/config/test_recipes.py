@@ -8,8 +8,11 @@ from mstk.config.run import Run
 from mstk.errors import InputError
 
 
-def test_three_recipes_ship():
-    assert set(built_in_recipes()) == {"lesions", "cortical", "cortical-mcdp"}
+def test_each_built_in_recipe_names_its_network():
+    assert {name: load_recipe(name).network.name for name in built_in_recipes()} == {
+        "lesions": "lean", "cortical": "unet", "cortical-mcdp": "unet",
+        "resunet": "resunet", "dynunet": "dynunet", "segresnet": "segresnet",
+    }  # fmt: skip
 
 
 @pytest.mark.parametrize(
@@ -20,16 +23,26 @@ def test_cortical_recipes_hold_the_published_values(name, members, dropout, samp
     recipe = load_recipe(name)
     assert (recipe.members, recipe.inference.samples) == (members, samples)
     assert list(recipe.network.model_dump().values()) == [
-        3, (32, 64, 128, 256), (2, 2, 2), "batch", 0, dropout,
+        "unet", 3, (32, 64, 128, 256), ((2,),) * 3, "batch", 0, dropout,
     ]  # fmt: skip
-    assert list(recipe.patches.model_dump().values()) == [96, 128, 0.8, 32, 8]
+    assert list(recipe.patches.model_dump().values()) == [(96,), (128,), 0.8, 1, 32, 8]
     assert list(recipe.augmentation.model_dump().values()) == [
         0.4, 0.1, 0.3, 0.1, 0.1, 0.5, 0.5, 9, 0.1,
     ]  # fmt: skip
     assert list(recipe.loss.model_dump().values()) == [2e5, 2, 0, 0.5]
-    assert recipe.preprocessing.percentiles is None
-    assert list(recipe.optimiser.model_dump().values()) == [1e-2, 0.01, 0]
-    assert list(recipe.schedule.model_dump().values()) == [400, 400, 10, 0.5, 1e-7, 100, 1e-10]
+    assert list(recipe.preprocessing.model_dump().values())[2:] == ["zscore", 0, False, (0, 1, 2)]
+    assert (recipe.contrast.used, recipe.validation.tuned, recipe.flips) == (False, (), [])
+    assert list(recipe.optimiser.model_dump().values()) == [1e-2, None, 0.3, 0.01, 0]
+    assert list(recipe.schedule.model_dump().values()) == [
+        "plateau",
+        400,
+        400,
+        10,
+        0.5,
+        1e-7,
+        100,
+        1e-10,
+    ]
     assert list(recipe.mask.model_dump().values()) == [0.55, 3, "voxels", 18]
     assert (recipe.validation.ndsc_r, recipe.inference.window) == (2e-5, 96)
 
@@ -38,7 +51,7 @@ def test_a_file_changes_its_base_and_overrides_change_the_file(tmp_path):
     path = tmp_path / "mine.yaml"
     path.write_bytes(b"\xef\xbb\xbfBase: cortical\r\nPatches:\r\n  Size: 64\r\nmembers: 2\r\n")
     recipe = load_recipe(path, dict([parse_override("members=4"), ("mask.threshold", "4e-1")]))
-    assert (recipe.patches.size, recipe.patches.block) == (64, 128)
+    assert (recipe.patches.size, recipe.patches.block) == ((64,), (128,))
     assert (recipe.members, recipe.mask.threshold) == (4, 0.4)
 
 
@@ -49,7 +62,12 @@ def test_a_file_changes_its_base_and_overrides_change_the_file(tmp_path):
         ("learning_rate: 0.1", "Did you mean 'optimiser.learning_rate'"),
         ("members: 0", "members is 0"),
         ("patches: {size: 50}", "multiple of 8"),
-        ("network: {strides: [2, 2]}", "need 3 strides"),
+        ("network: {widths: [4, 8, 8, 8], strides: [2, 2]}", "need 3 strides"),
+        ("network: {name: vnet}", "network.name is 'vnet'"),
+        ("network: {name: segresnet, widths: [8, 12]}", r"widths such as \[8, 16\]"),
+        ("patches: {size: [32, 32]}", "one for each of 3 axes"),
+        ("preprocessing: {normalisation: zscore, depth: true}", "depth needs"),
+        ("loss: {dice_weight: auto}", "loss.dice_weight is 'auto'"),
         ("inference: {samples: 5}", "without dropout"),
         ("preprocessing: {orientation: RAR}", "no orientation"),
         ("loss: {dice_weight: 1}\nloss: {focal_weight: 2}", "line 2: 'loss' is given twice"),

@@ -23,7 +23,9 @@ from tests.helpers import random_unet
 def test_the_network_is_read_off_the_weights(tmp_path, options, network, outputs):
     torch.save(random_unet(**options).state_dict(), tmp_path / "a.pt")
     model = jobs.import_weights(tmp_path / "a.pt", channels="FLAIR", out=tmp_path / "model")
-    assert tuple(model.network.model_dump().values())[:5] == network
+    found = model.network
+    strides = tuple(stride for (stride,) in found.strides)
+    assert (found.spatial_dims, found.widths, strides, found.norm, found.residual_units) == network
     assert (model.outputs, model.channels) == (outputs, ("flair",))
     assert jobs.info(tmp_path / "model")["Spacing"] == "each scan's own"
 

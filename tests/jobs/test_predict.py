@@ -1,3 +1,4 @@
+import itertools
 import json
 import shutil
 
@@ -7,6 +8,7 @@ import pytest
 import torch
 from monai.inferers import SliceInferer, sliding_window_inference
 from monai.transforms import NormalizeIntensity
+from safetensors.torch import load_file, save_file
 from scipy import ndimage, special
 from scipy.spatial.transform import Rotation
 
@@ -63,6 +65,43 @@ def test_fixed_float32_windows_equal_monai(tmp_path, options, window):
     )
     expected = monai_probability(networks, scan, window)
     np.testing.assert_allclose(load(tmp_path / "out/scan/probability.nii.gz"), expected, atol=1e-5)
+
+
+def test_flips_average_each_members_logits_over_all_mirror_images(tmp_path):
+    network, scan = random_unet(), blob_scan(0)[0][2:26, 3:27, 1:17]
+    model, path = imported(tmp_path, [network]), save(tmp_path / "scan.nii", scan)
+    jobs.predict(model, path, out=tmp_path / "out", flips=True, precision="float32")
+    image = torch.from_numpy((scan - scan.mean()) / scan.std())[None, None]
+    subsets = [axes for count in range(4) for axes in itertools.combinations((2, 3, 4), count)]
+    logits = torch.cat([network(image.flip(axes)).flip(axes) for axes in subsets]).detach()
+    probability = load(tmp_path / "out/scan/probability.nii.gz")
+    np.testing.assert_allclose(probability, logits.mean(0)[0].sigmoid(), atol=1e-5)
+
+
+def test_only_a_scan_unlike_the_training_scans_gets_a_warning(model, tmp_path, caplog):
+    scan = blob_scan(2)[0]
+    striped = scan * np.where(np.arange(26) % 8 < 3, 0.4, 1).astype(np.float32)
+    scans = {"same": (scan * 30, 1), "thick": (scan[:, :, ::3], 3), "striped": (striped, 1)}
+    rows = [
+        {"id": name, "flair": save(tmp_path / f"{name}.nii", values, np.diag([1, 1, mm, 1]))}
+        for name, (values, mm) in scans.items()
+    ]
+    jobs.predict(model, write_csv(tmp_path / "in.csv", rows), out=tmp_path / "out")
+    same, thick, other = (row["warning"] for row in read_csv(tmp_path / "out/cases.csv"))
+    assert same == ""
+    assert "its spacing is 1×1×3 mm, against 1×1×1" in thick
+    assert "its flair has another intensity profile" in other
+    assert f"thick is unlike the training scans: {thick}" in caplog.text
+
+
+def test_members_that_disagree_more_than_in_training_give_a_warning(model, cohort, tmp_path):
+    changed = shutil.copytree(model, tmp_path / "model")
+    for member in (1, 2):
+        weights = load_file(changed / f"member-{member}.safetensors")
+        weights["head.conv.bias"][:8] += 50 if member == 1 else -50
+        save_file(weights, changed / f"member-{member}.safetensors")
+    jobs.predict(changed, cohort, out=tmp_path / "out", split="test")
+    assert read_csv(tmp_path / "out/cases.csv")[0]["warning"].startswith("its psu is 0.")
 
 
 def test_the_published_network_equals_monai_on_a_real_scan(data, tmp_path):
@@ -123,8 +162,8 @@ def test_another_spacing_is_resampled_and_restored(model, tmp_path):
     mask, probability = (load(tmp_path / f"out/thick/{n}.nii.gz") for n in ("mask", "probability"))
     assert dice(mask > 0, label > 0) > 0.75
     found, _ = ndimage.label(probability >= 0.5, ndimage.generate_binary_structure(3, 2))
-    three_mm3 = np.bincount(found.ravel()) >= 6
-    np.testing.assert_array_equal(mask, (found > 0) & three_mm3[found])
+    ten_mm3 = np.bincount(found.ravel()) >= 20
+    np.testing.assert_array_equal(mask, (found > 0) & ten_mm3[found])
 
 
 def test_nan_voxels_are_counted_and_do_not_hide_the_lesions(model, tmp_path, caplog):
@@ -135,15 +174,13 @@ def test_nan_voxels_are_counted_and_do_not_hide_the_lesions(model, tmp_path, cap
     assert dice(load(tmp_path / "out/scan/mask.nii.gz") > 0, label > 0) > 0.85
 
 
-def test_a_constant_background_counts_as_outside(model, results, tmp_path, caplog):
+def test_a_constant_background_counts_as_outside(model, tmp_path, caplog):
     scan = blob_scan(2)[0]
     path = save(tmp_path / "scan.nii", (scan - scan.mean()) / scan.std())
     jobs.predict(model, path, out=tmp_path / "out", precision="float32")
     assert "has a background of -" in caplog.text
-    assert (
-        dice(load(tmp_path / "out/scan/mask.nii.gz") > 0, load(results / "s2/mask.nii.gz") > 0)
-        > 0.99
-    )
+    assert not load(tmp_path / "out/scan/probability.nii.gz")[scan == 0].any()
+    assert dice(load(tmp_path / "out/scan/mask.nii.gz") > 0, blob_scan(2)[1] > 0) > 0.9
 
 
 def test_odd_headers_cost_only_their_own_case(model, tmp_path):

@@ -8,9 +8,11 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from mstk import jobs
 from mstk.errors import InputError
+from mstk.jobs import training_run
 from mstk.training import budget
 from tests.helpers import (
     TINY,
+    TINY_UNET,
     blob_scan,
     contents,
     dice,
@@ -32,9 +34,9 @@ def test_members_differ_and_together_find_the_lesions_of_an_unseen_scan(model, r
     assert "s0" not in (model / "model.json").read_text()
 
 
-@pytest.mark.parametrize("stop_at", [3, 31, 62])
-def test_an_interrupted_run_resumes_to_the_same_bytes(cohort, tmp_path, stop_at, caplog):
-    overrides = TINY | {"network.dropout": 0.1, "schedule.plateau_epochs": 1}
+@pytest.mark.parametrize(("recipe", "stop_at"), [(TINY, 3), (TINY, 31), (TINY_UNET, 62)])
+def test_an_interrupted_run_resumes_to_the_same_bytes(cohort, tmp_path, recipe, stop_at, caplog):
+    overrides = recipe | {"network.dropout": 0.1, "schedule.plateau_epochs": 1}
     options = {"overrides": overrides, "members": 3, "steps": 23, "device": "cpu"}
     jobs.train(cohort, out=tmp_path / "whole", **options)
 
@@ -55,12 +57,41 @@ def test_an_interrupted_run_resumes_to_the_same_bytes(cohort, tmp_path, stop_at,
 def test_steps_repeat_a_run_that_was_given_minutes(cohort, tmp_path, monkeypatch):
     real = budget.steps_until
     monkeypatch.setattr(budget, "_LONGEST_TRIAL_SECONDS", 0)
-    monkeypatch.setattr(budget, "steps_until", lambda *a: min(real(*a), 12))
+    monkeypatch.setattr(training_run, "steps_until", lambda *a, **k: min(real(*a, **k), 12))
     options = {"overrides": TINY, "members": 2, "device": "cpu"}
     timed = jobs.train(cohort, out=tmp_path / "timed", minutes=30, **options)
     repeated = jobs.train(cohort, out=tmp_path / "repeated", steps=timed.training.steps, **options)
     assert timed.fingerprint(tmp_path / "timed") == repeated.fingerprint(tmp_path / "repeated")
     assert jobs.train(cohort, out=tmp_path / "timed", minutes=30, **options) == timed
+
+
+def test_the_written_recipe_repeats_the_run(cohort, tmp_path):
+    jobs.train(cohort, out=tmp_path / "first", members=1, steps=3)
+    jobs.train(cohort, out=tmp_path / "again", config=tmp_path / "first/recipe.yaml", steps=3)
+    first, again = (tmp_path / name / "member-1.safetensors" for name in ("first", "again"))
+    assert first.read_bytes() == again.read_bytes()
+
+
+@pytest.mark.parametrize("name", ["lesions", "resunet", "dynunet", "segresnet"])
+def test_each_network_learns_from_thick_slices_with_a_bright_skull_and_noisy_air(tmp_path, name):
+    rows = []
+    for index, split in enumerate(["train", "train", "test"]):
+        scan, label = (np.pad(v, 6)[:, :, ::4] for v in blob_scan(index, shape=(40, 40, 40)))
+        scan[[2, 3, -3, -4], 2:-2] = scan[2:-2, [2, 3, -3, -4]] = 200
+        scan += np.random.default_rng(index).rayleigh(3, scan.shape).astype(np.float32)
+        volumes = {"flair": scan, "label": label}
+        files = {
+            k: save(tmp_path / f"{index}{k}.nii", v, np.diag([1, 1, 4, 1]))
+            for k, v in volumes.items()
+        }
+        rows.append({"id": index, "split": split, **files})
+    cases, small = (
+        write_csv(tmp_path / "cases.csv", rows),
+        {"patches.size": [16, 16, 8], "network.widths": [8, 16, 32]},
+    )
+    jobs.train(cases, out=tmp_path / "model", config=name, overrides=small, members=1, steps=80)
+    jobs.predict(tmp_path / "model", cases, out=tmp_path / "out", split="test")
+    assert dice(load(tmp_path / "out/2/mask.nii.gz") > 0, label > 0) > 0.8
 
 
 def test_another_run_does_not_replace_a_model(model, cohort, tmp_path):
@@ -113,7 +144,7 @@ def test_a_split_without_lesions_is_refused(tmp_path, case, message):
     cases = make_cohort(tmp_path, ("train", "val"))
     save(tmp_path / case / "label.nii.gz", blob_scan(0)[1] * 0)
     with pytest.raises(InputError, match=message):
-        jobs.train(cases, out=tmp_path / "model", overrides=TINY)
+        jobs.train(cases, out=tmp_path / "model", overrides=TINY_UNET)
 
 
 @pytest.mark.parametrize("dims", [2, 3])

@@ -12,8 +12,8 @@ from mstk.networks import folded
 from mstk.networks.backend import Backend
 from mstk.networks.dropout import SeededDropout, dropout_seed
 from mstk.networks.trainable import tune_for_training
-from mstk.networks.unet import new_unet
-from tests.helpers import random_unet
+from mstk.networks.unet import Architecture, new_unet
+from tests.helpers import random_unet, scrambled
 
 DEVICES = [
     "cpu",
@@ -30,6 +30,20 @@ NETWORKS = [
 ]
 
 
+NETWORKS += [{"name": name} for name in ("lean", "dynunet", "segresnet")]
+NETWORKS += [{"name": "lean", "dims": 2, "outputs": 3}, {"name": "lean", "strides": ((2, 2, 1), 2)}]
+
+
+def any_network(name=None, dims=3, outputs=1, **options):
+    if name is None:
+        return random_unet(dims=dims, outputs=outputs, **options)
+    torch.manual_seed(0)
+    keys = {"name": name, "spatial_dims": dims, "widths": [4, 8, 16], **options}
+    keys |= {} if name == "lean" else {"dropout": 0}
+    settings = load_recipe(overrides={"network": keys}).network
+    return scrambled(new_unet(Architecture(settings, 1, outputs), seed=0, signs=[1]))
+
+
 def example(options):
     shape = (2, options.get("channels", 1), *(8, 12, 16)[: options.get("dims", 3)])
     return torch.randn(shape, generator=torch.Generator().manual_seed(1))
@@ -42,7 +56,7 @@ def example(options):
 def test_folding_keeps_the_function(options, fused_kernels, device, monkeypatch):
     if not fused_kernels:
         monkeypatch.setattr(folded, "_has_fused_kernels", lambda _: False)
-    network, x = random_unet(dropout=0.2, **options), example(options)
+    network, x = any_network(dropout=0.2, **options), example(options)
     expected, backend = network(x), Backend.choose(device, "float32")
     actual = folded.fold(network, backend, sample=False)(backend.place(x))
     torch.testing.assert_close(actual.cpu(), expected, atol=2e-5, rtol=1e-4)
@@ -82,7 +96,7 @@ def test_dropout_drops_its_share_of_single_elements_and_keeps_the_mean(device):
 @pytest.mark.parametrize("options", NETWORKS, ids=str)
 def test_the_training_form_keeps_outputs_gradients_and_state(options, device):
     plain, x, backend = (
-        random_unet(**options).train(),
+        any_network(**options).train(),
         example(options),
         Backend.choose(device, "float32"),
     )
@@ -100,8 +114,8 @@ def test_the_training_form_keeps_outputs_gradients_and_state(options, device):
 
 
 def test_a_new_network_is_xavier_normal_and_depends_on_its_seed():
-    settings = load_recipe("cortical").network
-    first, again, other = (new_unet(settings, 1, 1, seed=seed).state_dict() for seed in (1, 1, 2))
+    published = Architecture(load_recipe("cortical").network, 1, 1)
+    first, again, other = (new_unet(published, seed=seed).state_dict() for seed in (1, 1, 2))
     bottom = "model.1.submodule.1.submodule.1.submodule.conv.weight"
     assert first[bottom].std().item() == pytest.approx((2 / (27 * (128 + 256))) ** 0.5, rel=0.01)
     torch.testing.assert_close(first, again, atol=0, rtol=0)

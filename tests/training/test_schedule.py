@@ -13,7 +13,7 @@ from mstk.training.checkpoint import Checkpoint
 from mstk.training.groups import member_groups
 from mstk.training.member import Course
 from mstk.training.timetable import Timetable
-from tests.helpers import TINY, read_csv
+from tests.helpers import TINY, TINY_UNET, read_csv
 
 
 @pytest.mark.parametrize(
@@ -27,20 +27,37 @@ from tests.helpers import TINY, read_csv
     ],
 )
 def test_the_schedule_scales_to_the_steps(steps, expected):
-    assert astuple(Timetable.of(load_recipe("cortical"), scans=10, steps=steps)) == expected
+    assert astuple(Timetable.of(load_recipe("cortical"), scans=10, steps=steps))[:5] == expected
 
 
 def test_warm_up_plateau_stopping_and_the_best_weights(cohort, tmp_path, monkeypatch):
     scores, scored = iter([0.1, 0.2, 0.6, 0.5, 0.5, 0.4, 0.3, 0.55, 0.9]), []
     monkeypatch.setattr(Course, "score", lambda _, w: scored.append(w) or (next(scores), 0))
     schedule = {"epochs": 20, "warmup_steps": 8, "plateau_epochs": 2, "stop_epochs": 5}
-    jobs.train(cohort, out=tmp_path, overrides=TINY | {"schedule": schedule}, members=1)
+    jobs.train(cohort, out=tmp_path, overrides=TINY_UNET | {"schedule": schedule}, members=1)
     log = read_csv(tmp_path / "training_log.csv")
     assert [int(row["step"]) for row in log] == [4, 8, 12, 16, 20, 24, 28, 32]
     rates = [0.01, 0.02, 0.02, 0.02, 0.02, 0.01, 0.01, 0.005]
     assert [float(row["learning_rate"]) for row in log] == rates
     torch.testing.assert_close(
         load_file(tmp_path / "member-1.safetensors"), scored[2], atol=0, rtol=0
+    )
+
+
+def test_a_linear_decay_ignores_validation_and_keeps_the_last_weights(
+    cohort, tmp_path, monkeypatch
+):
+    scores, scored = iter([0.9, 0.5, 0.4, 0.3, 0.2]), []
+    monkeypatch.setattr(Course, "score", lambda _, w: scored.append(w) or (next(scores), 0))
+    schedule = {"epochs": 5, "warmup_steps": 8, "stop_epochs": 1}
+    jobs.train(cohort, out=tmp_path, overrides=TINY | {"schedule": schedule}, members=1)
+    rates = [float(row["learning_rate"]) for row in read_csv(tmp_path / "training_log.csv")]
+    # The last 14 of 20 steps decay.
+    assert rates == pytest.approx(
+        [0.01 * share for share in (4 / 8, 13 / 14, 9 / 14, 5 / 14, 1 / 14)]
+    )
+    torch.testing.assert_close(
+        load_file(tmp_path / "member-1.safetensors"), scored[-1], atol=0, rtol=0
     )
 
 
@@ -74,8 +91,19 @@ def test_minutes_become_the_steps_that_fit(monkeypatch):
     monkeypatch.setattr(budget.time, "monotonic", lambda: 0)
     monkeypatch.setattr(torch, "get_num_threads", lambda: 1)
     recipe = load_recipe(overrides={"members": 2, "patches.per_scan": 32})
-    course = Course(recipe, [None], [], 1, Backend.choose("cpu"))
-    # An epoch of 4 steps takes both members 1.6 s, and 94% of 162 − 2 s holds 94 of them.
-    assert budget.steps_until(162.1, course) == 94 * 4
+    course = Course(recipe, None, [None], [None], "", Backend.choose("cpu"))
+
+    def steps(deadline, planned=recipe, ensembles=1, held_out_scans=0):
+        return budget.steps_until(
+            deadline, course, lambda _: planned, ensembles=ensembles, held_out_scans=held_out_scans
+        )
+
+    # An epoch of 4 steps takes both members 1.6 s, and 94% of 161.5 − 1.5 s holds 94 of them.
+    assert steps(161.6) == 94 * 4
+    assert steps(163.1, ensembles=2) == 47 * 4
+    assert steps(161.6, held_out_scans=3) < steps(161.6, held_out_scans=1) < 94 * 4
+    # With twice the batch, an epoch is 2 steps of twice the time.
+    doubled = recipe.changed("", patches=recipe.patches.changed("", batch_size=16))
+    assert steps(161.6, doubled) == 94 * 2
     with pytest.raises(InputError, match="no time to train"):
-        budget.steps_until(2.5, course)
+        steps(2)

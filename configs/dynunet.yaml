@@ -1,0 +1,3 @@
+# The default recipe with MONAI's DynUNet, the network of nnU-Net.
+network:
+  name: dynunet

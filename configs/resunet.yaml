@@ -1,0 +1,3 @@
+# The default recipe with MONAI's residual U-Net.
+network:
+  name: resunet

@@ -1,0 +1,3 @@
+# The default recipe with MONAI's SegResNet.
+network:
+  name: segresnet

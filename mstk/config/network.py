@@ -1,0 +1,83 @@
+"""The `network` keys of a recipe."""
+
+import math
+from typing import Annotated, Literal, Self
+
+from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, model_validator
+
+from mstk.config.base import Settings, listed, lower_case
+
+_MOST_WINDOW_VOXELS = 512**3
+
+Architecture = Annotated[Literal["lean", "unet", "resunet", "dynunet", "segresnet"], lower_case]
+Widths = Annotated[tuple[PositiveInt, ...], listed, Field(min_length=2)]
+_alone_or_listed = BeforeValidator(lambda value: [value] if isinstance(value, int) else value)
+Sides = Annotated[
+    tuple[PositiveInt, ...], Field(min_length=1, max_length=3), _alone_or_listed, listed
+]
+"""A number for each axis, or one for all."""
+Strides = Annotated[tuple[Sides, ...], listed]
+
+
+def per_axis(name: str, sides: tuple[int, ...], dims: int) -> tuple[int, ...]:
+    """`Sides` with a number for each of `dims` axes."""
+    if len(sides) not in (1, dims):
+        raise ValueError(
+            f"{name} has {list(sides)}. Give one number, or one for each of {dims} axes"
+        )
+    return sides * (dims // len(sides))
+
+
+class Network(Settings):
+    """An architecture by `name`, with a width for each level and a stride between levels."""
+
+    name: Architecture
+    spatial_dims: Literal[2, 3]
+    widths: Widths
+    strides: Strides
+    norm: Literal["batch", "instance"]
+    residual_units: NonNegativeInt
+    dropout: Annotated[float, Field(ge=0, lt=1)]
+
+    @model_validator(mode="after")
+    def _suit_the_architecture(self) -> Self:
+        if len(self.strides) != len(self.widths) - 1:
+            raise ValueError(
+                f"widths {list(self.widths)} need {len(self.widths) - 1} strides, "
+                f"not {len(self.strides)}"
+            )
+        strides = {stride for level in self.axis_strides for stride in level}
+        if (self.name == "resunet") != (self.residual_units > 0):
+            raise ValueError("residual_units must be above 0 for resunet, and 0 for the others")
+        if self.dropout and self.name in ("dynunet", "segresnet"):
+            raise ValueError(f"{self.name} has no dropout here. Use lean, unet or resunet")
+        if self.name == "dynunet" and len(self.widths) < 3:
+            raise ValueError("dynunet needs 3 or more widths")
+        if self.name in ("lean", "dynunet") and max(strides) > 2:
+            raise ValueError(f"{self.name} needs strides of 1 or 2")
+        doubling = tuple(self.widths[0] << level for level in range(len(self.widths)))
+        if self.name == "segresnet" and (self.widths != doubling or strides != {2}):
+            raise ValueError(f"segresnet needs strides of 2, and widths such as {list(doubling)}")
+        return self
+
+    @property
+    def axis_strides(self) -> list[tuple[int, ...]]:
+        """Each level's stride along each axis."""
+        return [per_axis("strides", level, self.spatial_dims) for level in self.strides]
+
+    @property
+    def size_multiples(self) -> tuple[int, ...]:
+        """Each side of an input must be a multiple of its entry."""
+        return tuple(map(math.prod, zip(*self.axis_strides, strict=True)))
+
+    def check_sides(self, name: str, sides: tuple[int, ...]) -> None:
+        """Raise `ValueError` unless the network accepts inputs with these `Sides`."""
+        shape, given = per_axis(name, sides, self.spatial_dims), "×".join(map(str, sides))
+        for side, multiple in zip(shape, self.size_multiples, strict=True):
+            if side % multiple or side < 2 * multiple:
+                raise ValueError(
+                    f"{name} is {given}, but the strides need a multiple of {multiple}, "
+                    f"{2 * multiple} or more, in place of {side}"
+                )
+        if math.prod(shape) > _MOST_WINDOW_VOXELS:
+            raise ValueError(f"{name} is {given}, which is more than the limit of 512³ voxels")

@@ -1,0 +1,73 @@
+"""Runs a model over a case's scan, for `predict` and for held-out scans alike."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from mstk.cases.images import CaseImages
+from mstk.cases.table import Case
+from mstk.cases.truth import TruthColumns
+from mstk.config.model import Model
+from mstk.config.run import NetworkRun, Run
+from mstk.errors import InputError
+from mstk.images.logits import MemberLogits
+from mstk.jobs.results import CONVENTIONS
+from mstk.transforms.prepare import PreparedScan, prepare_scan
+
+if TYPE_CHECKING:
+    from mstk.networks.backend import Backend
+
+
+def check_case(case: Case, model: Model, truth: TruthColumns) -> CaseImages:
+    """Find out from the headers whether `model` can segment a case."""
+    images = CaseImages.on_grid_of(case, model.channels[0])
+    images.check([*model.channels, *truth.of_case(case)])
+    images.grid.zooms_to(model.preprocessing.orientation, model.preprocessing.spacing_mm)
+    return images
+
+
+@contextmanager
+def open_model(
+    model: Model, folder: Path, backend: "Backend"
+) -> Iterator[Callable[[CaseImages], tuple[PreparedScan, MemberLogits]]]:
+    """Load the members, and yield a function of a case that any thread may call.
+
+    Its logits are divided by the model's temperature.
+    """
+    from mstk.inference.predictor import open_predictor
+    from mstk.networks.weights import load_members
+
+    def run(images: CaseImages) -> tuple[PreparedScan, MemberLogits]:
+        scan = prepare_scan(images.channels(model.channels), images.grid, model.preprocessing)
+        logits = run_networks(scan)
+        if not np.isfinite([logits.min(), logits.max()]).all():
+            raise InputError(f"the networks of {folder} gave NaN. Check the model's weights.")
+        if model.tuning:
+            logits /= model.tuning.temperature
+        return scan, MemberLogits(images.grid, scan.support, logits)
+
+    with open_predictor(model, load_members(model, folder), backend) as run_networks:
+        yield run
+
+
+def run_of(model: Model, fingerprint: str, backend: "Backend") -> Run:
+    """The description of a model's results."""
+    networks = NetworkRun(
+        model_fingerprint=fingerprint,
+        channels=model.channels,
+        inference=model.inference,
+        device=backend.device.type,
+        precision=backend.precision,
+    )
+    return Run(
+        kind="results",
+        mask=model.mask,
+        member_thresholds=model.tuning.member_thresholds if model.tuning else None,
+        p_false=model.tuning.p_false if model.tuning else None,
+        classes=model.classes,
+        networks=networks,
+        conventions=CONVENTIONS,
+    )

@@ -1,0 +1,107 @@
+"""Predicts labelled cases with networks that have not learned from them."""
+
+import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+from mstk.cases.images import CaseImages
+from mstk.cases.table import Case
+from mstk.cases.truth import TruthColumns
+from mstk.config.model import Model
+from mstk.files import fingerprint
+from mstk.images.logits import SUFFIX, MemberLogits
+from mstk.jobs.case_logits import check_case, open_model
+from mstk.jobs.case_truth import Truth
+from mstk.jobs.cohort import Cohort
+from mstk.progress import Progress
+
+if TYPE_CHECKING:
+    from mstk.networks.backend import Backend
+
+T = TypeVar("T")
+
+
+def scan_fingerprint(case: Case, channels: Sequence[str]) -> str:
+    """Identifies a case's scan, whatever its id and path, and tells nothing about it."""
+    return fingerprint([case.path(channels[0])])[:16]
+
+
+@dataclass(frozen=True, eq=False)
+class Assignment:
+    """`cases` for the `model` whose weights are in `folder`."""
+
+    model: Model
+    folder: Path
+    cases: Sequence[Case]
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOutCase:
+    """A case whose members' logits, with no temperature, lie in the file `members`."""
+
+    images: CaseImages
+    members: Path
+    read_truth: Callable[[], Truth]
+
+    def read_logits(self) -> MemberLogits:
+        """The logits, as a new array."""
+        return MemberLogits.read(self.members)
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOut:
+    """Predicted cases, by id. They are on disk, so that memory does not grow with their number."""
+
+    cases: Mapping[str, HeldOutCase]
+    progress: Progress
+
+    @property
+    def subjects(self) -> list[str]:
+        """Each case's subject."""
+        return [held.images.case.subject for held in self.cases.values()]
+
+    def only(self, cases: Sequence[Case]) -> "HeldOut":
+        """Some of the cases."""
+        return HeldOut({case.id: self.cases[case.id] for case in cases}, self.progress)
+
+    def each(self, task: str, work: Callable[[HeldOutCase], T]) -> list[T]:
+        """What `work` gives for each case."""
+        rows = [held.images.case for held in self.cases.values()]
+        cohort = Cohort(rows, self.progress, strict=True)
+        return list(cohort.run(task, lambda case: work(self.cases[case.id])).values())
+
+
+@contextmanager
+def predicted(
+    assignments: Sequence[Assignment],
+    truth: TruthColumns,
+    backend: "Backend",
+    within: Path,
+    progress: Progress,
+) -> Iterator[HeldOut]:
+    """Run each model over its cases. The logits last, in the folder `within`, for the block."""
+
+    def predict(assigned: Assignment, scratch: Path) -> dict[str, HeldOutCase]:
+        model, cohort = assigned.model.untuned(), Cohort(assigned.cases, progress, strict=True)
+        checked = cohort.run("Checking", lambda case: check_case(case, model, truth))
+        files = {name: scratch / f"{number}{SUFFIX}" for number, name in enumerate(checked)}
+
+        def store(case: Case) -> HeldOutCase:
+            images, path = checked[case.id], files[case.id]
+            run_model(images)[1].write(path)
+            read = partial(Truth.read, images, truth, model.classes, model.mask.connectivity)
+            return HeldOutCase(images, path, read)
+
+        with open_model(model, assigned.folder, backend) as run_model:
+            return cohort.run("Predicting held-out scans", store)
+
+    with tempfile.TemporaryDirectory(prefix=".partial-", dir=within) as scratch:
+        cases: dict[str, HeldOutCase] = {}
+        for assigned in assignments:
+            if assigned.cases:
+                cases |= predict(assigned, Path(tempfile.mkdtemp(dir=scratch)))
+        yield HeldOut(dict(sorted(cases.items())), progress)

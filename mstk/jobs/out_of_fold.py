@@ -1,0 +1,68 @@
+"""Writes the folds' held-out predictions as a results folder."""
+
+import logging
+import shutil
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from mstk.cases.table import RESULT_COLUMNS, CaseTable
+from mstk.config.model import FalseOdds, Model
+from mstk.files import fingerprint
+from mstk.jobs.case_logits import run_of
+from mstk.jobs.case_results import MeasuredCase
+from mstk.jobs.fitting import fit_false_odds, judge_lesions
+from mstk.jobs.held_out import Assignment, HeldOut, HeldOutCase
+from mstk.jobs.results import MEMBERS_FILE, CaseResult, ResultsFolder
+from mstk.uncertainty.ensemble import Ensemble
+
+if TYPE_CHECKING:
+    from mstk.networks.backend import Backend
+
+logger = logging.getLogger(__name__)
+
+OUT_OF_FOLD = "out-of-fold"
+
+
+def write_out_of_fold(
+    folder: Path, table: CaseTable, folds: Sequence[Assignment], held: HeldOut, backend: "Backend"
+) -> None:
+    """Write the results of the `folds`' cases.
+
+    Nothing in them is fitted to the case that it describes, so their scores are honest: the mask
+    rule is the recipe's, and a fold's `p_false` comes from the other folds.
+    """
+    model, ids = folds[0].model, {case.id for fold in folds for case in fold.cases}
+    table = replace(table, cases=tuple(case for case in table.cases if case.id in ids))
+    held = held.only(table.cases)
+    weights = fingerprint(path for fold in folds for path in fold.model.weight_paths(fold.folder))
+    odds = _cross_fitted(model, folds, held) if model.passes > 1 else {}
+    run = run_of(model, weights, backend).model_copy(update={"p_false_by_case": odds})
+    results = ResultsFolder(folder, table, run, table.files(without=RESULT_COLUMNS))
+    numbers = {case.id: n for n, fold in enumerate(folds, start=1) for case in fold.cases}
+
+    def write(case: HeldOutCase) -> CaseResult:
+        stored, row = case.read_logits(), case.images.case
+        ensemble = Ensemble.from_logits(stored.support, stored.logits)
+        measured = MeasuredCase.of(case.images, run, ensemble, case.read_truth())
+        with results.case_folder(row) as scratch:
+            shutil.copyfile(case.members, scratch / MEMBERS_FILE)
+            result = results.write_case(scratch, measured)
+        return replace(result, row={**result.row, "fold": numbers[row.id]})
+
+    written = held.each("Writing out-of-fold results", write)
+    results.finish(dict(zip(held.cases, written, strict=True)), {}, ["fold"])
+
+
+def _cross_fitted(model: Model, folds: Sequence[Assignment], held: HeldOut) -> dict[str, FalseOdds]:
+    judged = dict(zip(held.cases, judge_lesions(model, held), strict=True))
+    by_case: dict[str, FalseOdds] = {}
+    for fold in folds:
+        own = [case.id for case in fold.cases]
+        odds = fit_false_odds([lesions for name, lesions in judged.items() if name not in own])
+        if odds is None:
+            logger.warning("The out-of-fold results have no p_false: the lesions are too few.")
+            return {}
+        by_case |= dict.fromkeys(own, odds)
+    return by_case

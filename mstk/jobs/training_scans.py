@@ -1,0 +1,101 @@
+"""The scans of a training run in memory, from which each ensemble takes its own."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from numpy.typing import NDArray
+
+from mstk.cases.splits import TrainingSplit
+from mstk.cases.table import Case
+from mstk.config.recipe import Recipe
+from mstk.errors import InputError, some_of
+from mstk.jobs.cohort import Cohort
+from mstk.jobs.familiarity import Traits
+from mstk.jobs.training_data import TrainingData
+from mstk.networks.backend import Backend
+from mstk.networks.unet import Architecture, Weights
+from mstk.progress import Progress
+from mstk.training.batches import PatchSource
+from mstk.training.member import Course
+from mstk.training.validation import ValidationScan
+from mstk.transforms.prepare import IGNORED, prepare_scan
+
+
+@dataclass(frozen=True, eq=False)
+class _Loaded:
+    image: NDArray
+    numbers: NDArray
+    traits: Traits
+    for_validation: ValidationScan | None
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingScans:
+    """Every case on the network's grid, by id."""
+
+    _cases: Mapping[str, _Loaded]
+
+    @classmethod
+    def load(
+        cls, data: TrainingData, splits: Sequence[TrainingSplit], recipe: Recipe, progress: Progress
+    ) -> "TrainingScans":
+        """Read all cases, and refuse any of `splits` that could not be learned from."""
+        validated = {case.id for split in splits for case in split.validation}
+
+        def load(case: Case) -> _Loaded:
+            images, truth = data.images[case.id], data.read_truth(case, recipe)
+            scan = prepare_scan(images.channels(data.channels), images.grid, recipe.preprocessing)
+            scored = None
+            if case.id in validated:
+                roi = images.optional_mask("roi")
+                region = truth.counted(scan.support if roi is None else roi)
+                true = [lesions.outside(truth.ignore)[0] for lesions in truth.lesions]
+                voxel_mm3 = images.grid.voxel_volume_mm3
+                scored = ValidationScan(scan, true, region, truth.ignore, voxel_mm3)
+            traits = Traits.of(scan, images.grid, recipe.preprocessing)
+            return _Loaded(
+                scan.image, scan.place_truth(truth.numbers, truth.ignore), traits, scored
+            )
+
+        scans = cls(Cohort(data.table.cases, progress, strict=True).run("Loading", load))
+        for split in splits:
+            scans._require_lesions(split, recipe)
+        return scans
+
+    def traits(self, cases: Sequence[Case]) -> list[Traits]:
+        """What these scans are like."""
+        return [self._cases[case.id].traits for case in cases]
+
+    def has_lesions(self, cases: Sequence[Case]) -> bool:
+        """Whether any of these scans has a lesion that counts."""
+        masks = (self._cases[case.id].numbers for case in cases)
+        return any(((numbers > 0) & (numbers != IGNORED)).any() for numbers in masks)
+
+    def course(
+        self,
+        split: TrainingSplit,
+        recipe: Recipe,
+        architecture: Architecture,
+        backend: Backend,
+        starts: Sequence[Weights],
+    ) -> Course:
+        """What the members of one ensemble learn from."""
+        training = [self._cases[case.id] for case in split.training]
+        patches = PatchSource([(scan.image, scan.numbers) for scan in training], recipe)
+        scored = [s for case in split.validation if (s := self._cases[case.id].for_validation)]
+        validated_on = "training scans" if split.is_shared else "validation scans"
+        return Course(recipe, architecture, patches, scored, validated_on, backend, starts)
+
+    def _require_lesions(self, split: TrainingSplit, recipe: Recipe) -> None:
+        if not self.has_lesions(split.training):
+            more = ", and with --folds on two subjects" if split.held_out else ""
+            raise InputError(
+                f"The masks of {some_of(case.id for case in split.training)} mark nothing inside "
+                f"their scans. Train on at least one scan with a lesion{more}."
+            )
+        if recipe.schedule.decay == "plateau" and not self.has_lesions(split.validation):
+            raise InputError(
+                f"The validation scans ({some_of(case.id for case in split.validation)}) have no "
+                "lesion, so a network that finds nothing would score best. Put a subject with "
+                "lesions in the split 'val'."
+            )

@@ -1,0 +1,95 @@
+"""`mstk tune`."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from mstk.allocator import reuse_freed_memory
+from mstk.cases.channels import require_channels
+from mstk.cases.splits import outside_test
+from mstk.cases.table import Case, CaseTable
+from mstk.cases.truth import TruthColumns
+from mstk.config.model import Model, fold_name
+from mstk.config.recipe import TUNABLE
+from mstk.errors import InputError, some_of
+from mstk.files import PathLike, check_output
+from mstk.jobs.case_logits import check_case
+from mstk.jobs.case_truth import Truth
+from mstk.jobs.cohort import Cohort
+from mstk.jobs.fitting import fit_model
+from mstk.jobs.held_out import Assignment, predicted, scan_fingerprint
+from mstk.progress import Progress, no_progress
+
+logger = logging.getLogger(__name__)
+
+
+@reuse_freed_memory()
+def tune(
+    model: PathLike,
+    cases: PathLike,
+    *,
+    split: str | None = None,
+    precision: str = "auto",
+    device: str = "auto",
+    progress: Progress = no_progress,
+) -> Model:
+    """Fit the temperature, mask rule, member thresholds and `p_false`, and store them in `model`.
+
+    It uses the labelled `cases` that the model, or else one of its folds, has not learned from.
+    It never opens a file of the split `test`. The weights do not change.
+    """
+    folder = Path(model)
+    settings, table = Model.load(folder), CaseTable.read(cases).select(split)
+    check_output(folder, [], ours=True)
+    require_channels(table, settings.channels)
+    truth = TruthColumns.of(table)
+    labelled = [case for case in outside_test(table) if truth.of_case(case)]
+    if not settings.training:  # What imported weights have learned from, only the table can say.
+        labelled = [case for case in labelled if case.split == "val"] or labelled
+
+    def check(case: Case) -> bool:
+        images = check_case(case, settings, truth)
+        read = Truth.read(images, truth, settings.classes, settings.mask.connectivity)
+        return any(map(len, read.lesions))
+
+    has_lesions = Cohort(labelled, progress, strict=True).run("Checking", check)
+    assignments = assign_unseen({folder: settings} | _folds(settings, folder), labelled)
+    if not any(has_lesions[case.id] for each in assignments for case in each.cases):
+        raise InputError(
+            f"{table.source} has no scan with lesions to tune on: those of the split 'test', "
+            f"without a truth, or of a subject that {folder} has learned from do not count. Add "
+            "some in the split 'val', or train with --folds."
+        )
+
+    from mstk.networks.backend import Backend
+
+    with predicted(assignments, truth, Backend.choose(device, precision), folder, progress) as held:
+        tuned = fit_model(settings, held, TUNABLE)
+    tuned.save(folder)
+    return tuned
+
+
+def assign_unseen(models: Mapping[Path, Model], cases: Sequence[Case]) -> list[Assignment]:
+    """Give each subject to the first of the `models`, by folder, that has not learned from it."""
+    channels = next(iter(models.values())).channels
+    scans = {case.id: scan_fingerprint(case, channels) for case in cases}
+    assignments = []
+    for path, candidate in models.items():
+        learned = set(candidate.training.scan_fingerprints if candidate.training else ())
+        known = {case.subject for case in cases if scans[case.id] in learned}
+        assignments.append(
+            Assignment(candidate, path, [c for c in cases if c.subject not in known])
+        )
+        cases = [case for case in cases if case.subject in known]
+    if cases:
+        logger.info(
+            "Not tuned on, since the model has learned from them: %s.",
+            some_of(case.id for case in cases),
+        )
+    return assignments
+
+
+def _folds(model: Model, folder: Path) -> dict[Path, Model]:
+    count = (model.training.folds or 0) if model.training else 0
+    folders = [folder / fold_name(fold + 1) for fold in range(count)]
+    return {path: Model.load(path) for path in folders if path.is_dir()}
