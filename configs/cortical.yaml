@@ -35,6 +35,8 @@ augmentation:
   intensity_probability: 0.3
   intensity_shift: 0.1
   intensity_scale: 0.1
+  bias_field: 0.0
+  noise: 0.0
   flip_probability: 0.5
   turn_probability: 0.5
   rotation_degrees: 9

@@ -26,37 +26,40 @@ patches:
   block: null
   lesion_share: 0.4
   size_power: 0.3
-  per_scan: 512
+  per_scan: 192
   batch_size: auto
 
 contrast:
   used: auto
   mimic_share: 0.3
   paste_probability: 0.7
-  most_pasted: 4
+  most_pasted: 6
   lesion_range: 3.25
-  tissue_factors: [0.8, 1.8]
+  tissue_factors: [0.7, 1.8]
 
 augmentation:
-  basic_share: 1.0
-  affine_share: 0.0
-  intensity_probability: 0.0
-  intensity_shift: 0.1
-  intensity_scale: 0.1
+  basic_share: 0.75
+  affine_share: 0.25
+  intensity_probability: 0.8
+  intensity_shift: 0.05
+  intensity_scale: 0.08
+  bias_field: 0.1
+  noise: 0.04
   flip_probability: 0.5
   turn_probability: 0.0
-  rotation_degrees: 9
-  zoom: 0.1
+  rotation_degrees: 15
+  zoom: 0.25
 
 loss:
-  focal_weight: 30.0
+  focal_weight: 20.0
   focal_gamma: 0.0  # plain cross-entropy
   dice_weight: 1.0
-  miss_weight: 0.5
+  miss_weight: 0.6
 
 optimiser:
   learning_rate: 1.0e-2
   kernel_rate: 2.0e-2
+  kernel_decay: 0.2
   fine_tuning_factor: 0.3
   weight_decay: 0.0
   output_bias: -5.0

@@ -54,7 +54,7 @@ class Familiar(Settings):
 
     spacing_mm: tuple[tuple[PositiveFloat, PositiveFloat], ...]
     profiles: tuple[tuple[tuple[float, float], ...], ...]
-    """Some percentiles of each channel, as the networks see it."""
+    """The intensity profile of each channel, as the networks see it."""
     most_psu: float | None
 
 

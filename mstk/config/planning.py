@@ -36,11 +36,13 @@ _LEVELS = 3
 _FIRST_WIDTHS = {"lean": 16, "unet": 32, "resunet": 16, "dynunet": 8, "segresnet": 8}
 _MOST_SIDE_VOXELS, _FEWEST_LESION_VOXELS, _LEAST_COARSENING = 256, 4, 1.2
 _SMOOTHING_VOXELS = 0.6
-_PATCH_VOXELS, _BATCH_SIZE = {2: 64**2, 3: 32**3}, 8
+# A patch is wider than the network's field of view, or the network would learn to use its border.
+_PATCH_VOXELS, _BATCH_SIZES = {2: 96**2, 3: 48**3}, {2: (12, 32), 3: (3, 8)}
 # Beyond this many steps, a step grows with their number: by its batch, and then by its patches.
-_SMALL_STEPS, _PATCH_GROWTHS = 4000, (1, (40 / 32) ** 3, (48 / 32) ** 3)
+# Many more small steps would only learn a few scans by heart.
+_SMALL_STEPS, _PATCH_GROWTH = 1200, (64 / 48) ** 3
 _FEWEST_LESIONS, _LEAST_CONTRAST = 2, 0.1
-_SMALLEST_SHARE, _MIN_SIZE_LIMITS = 0.25, (3, 10)
+_SMALLEST_SHARE, _MIN_SIZE_LIMITS = 0.5, (3, 10)
 
 
 @dataclass(frozen=True)
@@ -125,10 +127,11 @@ class _Planner:
         given = self._given("patches.size")
         sides = (given * dims)[:dims] if given else _even_sides(_PATCH_VOXELS[dims], spacing, shape)
         multiples = self._plan_network(spacing, sides).size_multiples
-        growth = 1 if given else min(max(steps / _SMALL_STEPS, 1), _PATCH_GROWTHS[-1])
-        of_patch = max(step for step in _PATCH_GROWTHS if step <= growth)
-        sides = _even_sides(_PATCH_VOXELS[dims] * of_patch, spacing, shape)
-        length = "a short run" if growth == 1 else "a long run"
+        least, most = _BATCH_SIZES[dims]
+        batch_size = max(least * steps // _SMALL_STEPS, least)
+        growth = _PATCH_GROWTH if batch_size >= most * _PATCH_GROWTH else 1
+        sides = _even_sides(_PATCH_VOXELS[dims] * growth, spacing, shape)
+        length = "a short run" if batch_size == least else "a long run"
         self._choose(
             "patches.size",
             [
@@ -137,8 +140,7 @@ class _Planner:
             ],
             f"about as many millimetres each way, sized for {length}",
         )
-        batch_size = int(_BATCH_SIZE * growth / of_patch)
-        self._choose("patches.batch_size", batch_size, f"sized for {length}")
+        self._choose("patches.batch_size", min(batch_size, most), f"sized for {length}")
 
     def plan_mask(self) -> None:
         volume, (least, most) = self._survey.lesion_mm3, _MIN_SIZE_LIMITS

@@ -76,13 +76,15 @@ class Contrast(Settings):
 
 
 class Augmentation(Settings):
-    """Each patch gets the basic changes, an affine warp, or neither."""
+    """Each patch gets the basic changes, an affine warp or neither; and a bias field and noise."""
 
     basic_share: Share
     affine_share: Share
     intensity_probability: Share
     intensity_shift: NonNegativeFloat
     intensity_scale: Share
+    bias_field: Share
+    noise: NonNegativeFloat
     flip_probability: Share
     turn_probability: Share
     rotation_degrees: NonNegativeFloat
@@ -115,6 +117,7 @@ class Optimiser(Settings):
 
     learning_rate: PositiveFloat
     kernel_rate: PositiveFloat | None
+    kernel_decay: NonNegativeFloat
     fine_tuning_factor: PositiveFloat
     weight_decay: NonNegativeFloat
     output_bias: float

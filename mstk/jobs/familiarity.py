@@ -1,5 +1,6 @@
 """Whether a scan is like those that a model was trained on."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -12,39 +13,55 @@ from mstk.images.geometry import Grid, describe
 from mstk.transforms.normalise import BODY
 from mstk.transforms.prepare import PreparedScan
 
-_PERCENTILES = (5, 10, 25, 50, 75, 90)  # Higher ones would measure the lesion load.
-_MOST_VOXELS = 100_000
-_SPACING_FACTOR = 1.5
-_PROFILE_SHARE = 0.25  # of the span of the training scans' percentiles
-_PSU_MARGIN = 0.2
+_PERCENTILES = (50, 75, 90)  # Lower ones would measure atrophy, and higher ones the lesion load.
+_EDGE_PERCENTILES = (0, 25, 60, 85)
+_SPACING_FACTOR, _PROFILE_SHARE, _PSU_MARGIN = 1.5, 0.1, 0.2
 
 
 @dataclass(frozen=True, eq=False)
 class Traits:
-    """A scan's own spacing along the network's axes, and percentiles of each prepared channel."""
+    """A scan's own spacing along the network's axes, and each prepared channel's profile.
+
+    A profile is some percentiles, and the upper quartile of flat, middling and steep voxels. The
+    last three tell sequences apart: on FLAIR the cortex is bright, and on T1 the flat white matter.
+    `spreads` has each channel's distance from its 10th to its 90th percentile.
+    """
 
     spacing_mm: NDArray[np.float64]
     profiles: NDArray[np.float64]
+    spreads: NDArray[np.float64]
 
     @classmethod
     def of(cls, scan: PreparedScan, grid: Grid, settings: Preprocessing) -> "Traits":
         """Measure a scan that was prepared with these `settings`."""
-        profiles = []
-        for channel in scan.image[: len(scan.image) - settings.depth]:
-            values = channel.ravel()[:: channel.size // _MOST_VOXELS | 1]
-            values = values[values > BODY if settings.normalisation == "tissue" else values != 0]
-            profiles.append(np.percentile(values if len(values) else 0, _PERCENTILES))
-        return cls(grid.spacing_mm(settings.orientation), np.array(profiles))
+        profiles, spreads = [], []
+        for channel in scan.image[: len(scan.image) - settings.depth, ::2, ::2, ::2]:
+            inside = channel > BODY if settings.normalisation == "tissue" else channel != 0
+            axes = [axis for axis, side in enumerate(channel.shape) if side > 1]
+            slopes = sum((np.gradient(channel, axis=axis) ** 2 for axis in axes), 0 * channel)
+            values, slopes = (each[inside] if inside.any() else each for each in (channel, slopes))
+            edges = itertools.pairwise(np.percentile(slopes, _EDGE_PERCENTILES, method="nearest"))
+            bands = [values[(slopes >= low) & (slopes <= high)] for low, high in edges]
+            lowest, *percentiles = np.percentile(values, (10, *_PERCENTILES))
+            profiles.append([*percentiles, *(np.percentile(band, 75) for band in bands)])
+            spreads.append(percentiles[-1] - lowest)
+        return cls(grid.spacing_mm(settings.orientation), np.array(profiles), np.array(spreads))
 
 
 def familiar_range(scans: Sequence[Traits]) -> Familiar:
-    """The bounds of the training scans' traits."""
-
-    def bounds(values: list[NDArray]) -> list[object]:
-        return np.stack([np.min(values, axis=0), np.max(values, axis=0)], axis=-1).tolist()
-
-    spacing, profiles = bounds([s.spacing_mm for s in scans]), bounds([s.profiles for s in scans])
-    return Familiar.parse({"spacing_mm": spacing, "profiles": profiles, "most_psu": None}, "Scans")
+    """The bounds of the training scans' traits. Those of the profiles widen by their mean gap."""
+    spacings, profiles = (
+        np.array([s.spacing_mm for s in scans]),
+        np.array([s.profiles for s in scans]),
+    )
+    gaps = np.ptp(profiles, axis=0) / max(len(scans) - 1, 1)
+    bounds = {
+        "spacing_mm": np.stack([spacings.min(axis=0), spacings.max(axis=0)], axis=-1).tolist(),
+        "profiles": np.stack(
+            [profiles.min(axis=0) - gaps, profiles.max(axis=0) + gaps], axis=-1
+        ).tolist(),
+    }
+    return Familiar.parse({**bounds, "most_psu": None}, "The scans")
 
 
 def differences(model: Model, scan: Traits, psu: float) -> list[str]:
@@ -60,9 +77,10 @@ def differences(model: Model, scan: Traits, psu: float) -> list[str]:
             f"its spacing is {describe(scan.spacing_mm.round(2).tolist())} mm, against "
             f"{' to '.join(dict.fromkeys(ends))}"
         )
-    for name, bounds, profile in zip(model.channels, familiar.profiles, scan.profiles, strict=True):
-        low, high = np.transpose(bounds)
-        if np.maximum(low - profile, profile - high).max() > _PROFILE_SHARE * np.ptp(bounds):
+    low, high = np.moveaxis(np.array(familiar.profiles), -1, 0)
+    outside = np.maximum(low - scan.profiles, scan.profiles - high).max(axis=1)
+    for name, is_far in zip(model.channels, outside > _PROFILE_SHARE * scan.spreads, strict=True):
+        if is_far:
             found.append(f"its {name} has another intensity profile")
     if familiar.most_psu is not None and psu > familiar.most_psu + _PSU_MARGIN:
         found.append(f"its psu is {psu:.2f}, against at most {familiar.most_psu:.2f}")

@@ -47,7 +47,7 @@ class Learner:
         hidden = convolutions(network)[:-1] if settings.kernel_rate else []
         self._network = tune_for_training(network, backend)
         kernels = [layer.weight for layer in hidden]
-        self._muon, taken = Muon(kernels, settings.weight_decay), set(kernels)
+        self._muon, taken = Muon(kernels, settings.kernel_decay), set(kernels)
         others = [p for p in self._network.parameters() if p.requires_grad and p not in taken]
         self.optimiser = torch.optim.Adam(
             others, self.full_rate, weight_decay=settings.weight_decay, fused=True

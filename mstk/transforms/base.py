@@ -12,7 +12,7 @@ from monai.transforms import MapTransform, Randomizable
 
 IMAGE, LABEL = "image", "label"
 HALO, CONTRAST = "halo", "contrast"
-"""For `contrast` and `pasting`: the lesions with their rims, and the contrast of their scan."""
+"""For `contrast` and `pasting`: the lesions with their surroundings, and their contrast."""
 Sample = Mapping[Hashable, Any]
 
 

@@ -15,7 +15,8 @@ from mstk.transforms.base import CONTRAST, HALO, IMAGE, RandomTransformd, Sample
 from mstk.transforms.normalise import lesion_contrast
 
 FULL_HALO = 255
-_HALO_SIGMA_VOXELS = 1.0
+RIM, SURROUNDINGS = (1.0, 2.0), (2.0, 10.0)
+"""Halos: a Gaussian's sigma in voxels, and a gain. Large lesions fade far into the tissue."""
 _FAINTEST, _FAINTEST_SHARE, _LARGEST_FACTOR = 0.05, 0.8, 4.0
 # Tissue contrast is stretched within these distances from the tissue, and not at all in fluid.
 _TISSUE_LIMITS, _FLUID, _FLUID_RAMP = (-0.15, 0.3), 0.5, 4.0
@@ -61,14 +62,17 @@ class Appearance:
         return values - TISSUE if self.signs[self.channel] > 0 else TISSUE - values
 
 
-def halo(lesions: NDArray[np.bool_], spacing_mm: Sequence[float]) -> NDArray[np.uint8]:
-    """`FULL_HALO` on lesions, fading to 0 over their partial-volume rims.
+def halo(
+    lesions: NDArray[np.bool_], spacing_mm: Sequence[float], kind: tuple[float, float]
+) -> NDArray[np.uint8]:
+    """`FULL_HALO` on lesions, fading to 0 over their `RIM` or their `SURROUNDINGS`.
 
     It does not reach into the neighbours of a thick slice.
     """
-    sigmas = _HALO_SIGMA_VOXELS * min(spacing_mm) / np.array(spacing_mm)
+    sigma, gain = kind
+    sigmas = sigma * min(spacing_mm) / np.array(spacing_mm)
     blurred = gaussian_filter(lesions, sigmas, output=np.float32, mode="constant", truncate=2)
-    return (np.maximum(np.minimum(2 * blurred, 1), lesions) * FULL_HALO).astype(np.uint8)
+    return (np.maximum(np.minimum(gain * blurred, 1), lesions) * FULL_HALO).astype(np.uint8)
 
 
 class RandContrastd(RandomTransformd):

@@ -2,7 +2,10 @@
 
 import numpy as np
 
+from mstk.images.geometry import resample
 from mstk.transforms.base import IMAGE, RandomTransformd, Sample
+
+_FIELD_KNOTS = 3
 
 
 class RandShiftScaled(RandomTransformd):
@@ -29,3 +32,22 @@ class RandShiftScaled(RandomTransformd):
         amounts = np.zeros((inputs, 1, 1, 1), np.float32)
         amounts.flat[: self.channels] = self.R.uniform(-limit, limit, self.channels)
         return amounts
+
+
+class RandFieldNoised(RandomTransformd):
+    """Multiplies each of the first `channels` inputs by a smooth field, and adds noise.
+
+    Both are Gaussian, with standard deviations that are drawn up to `bias_field` and `noise`.
+    """
+
+    def __init__(self, channels: int, bias_field: float, noise: float) -> None:
+        super().__init__()
+        self.channels, self.limits = channels, (bias_field, noise)
+
+    def __call__(self, data: Sample) -> Sample:
+        image, generator = data[IMAGE].copy(), np.random.default_rng(self.R.randint(2**31))
+        for channel in image[: self.channels]:
+            of_field, of_noise = generator.uniform(0, self.limits).tolist()
+            channel *= resample(generator.normal(1, of_field, [_FIELD_KNOTS] * 3), channel.shape)
+            channel += of_noise * generator.standard_normal(channel.shape, np.float32)
+        return {**data, IMAGE: image}

@@ -1,6 +1,6 @@
 """Brings intensities to a scale that scanners share. Zeros are outside the scan, and stay 0."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +13,7 @@ _FIELD_STEP_MM, _FIELD_SIGMA_MM, _FIELD_ROUNDS = 4.0, 15.0, 6
 _TISSUE_SPREAD = 0.12
 _LEVEL_WEIGHT = 0.01  # Far from any tissue, the field falls back to the scan's level.
 BODY = 0.2 * TISSUE
-_DEPTH_STEP_MM = 2.0
+_DEPTH_STEP_MM, _CLOSING_STEPS = 2.0, 3
 DEEPEST_MM = 30.0
 
 
@@ -61,17 +61,23 @@ def flatten(channel: NDArray[np.float32], spacing_mm: Sequence[float]) -> None:
 def depth(image: NDArray[np.float32], spacing_mm: Sequence[float]) -> NDArray[np.float32]:
     """How far each voxel of flattened channels lies below the surface, as a share of `DEEPEST_MM`.
 
-    Holes such as the ventricles are filled slice by slice. The first and last slices are no
-    surface, since a scan may stop short of the head's ends.
+    Sulci are closed, and holes such as the ventricles filled, slice by slice. The first and last
+    slices are no surface, since a scan may stop short of the head's ends.
     """
     from scipy import ndimage
 
     samples = [_sampled(channel, spacing_mm, _DEPTH_STEP_MM) for channel in image]
     body = np.any([sample > BODY for sample, _ in samples], axis=0)
     in_plane = np.arange(3) != 2 - np.argmax(np.round(spacing_mm, 1)[::-1])
-    neighbours = ndimage.generate_binary_structure(3, 1)[_cut(lambda axis: ~in_plane[axis])]
-    filled = ndimage.binary_fill_holes(np.pad(body, in_plane[:, None] * [1, 1]), neighbours)
-    depth_mm = ndimage.distance_transform_edt(filled, samples[0][1])[_cut(in_plane.item)]
+    neighbours = np.ones(1 + 2 * in_plane, bool)
+    margins = in_plane[:, None] * [_CLOSING_STEPS + 1] * [1, 1]
+    grown = ndimage.binary_dilation(np.pad(body, margins), neighbours, _CLOSING_STEPS)
+    filled = ndimage.binary_fill_holes(grown, neighbours)
+    filled = ndimage.binary_erosion(filled, neighbours, _CLOSING_STEPS)
+    unpadded = tuple(
+        slice(margin, margin + n) for margin, n in zip(margins[:, 0], body.shape, strict=True)
+    )
+    depth_mm = ndimage.distance_transform_edt(filled, samples[0][1])[unpadded]
     return resample(np.minimum(depth_mm / DEEPEST_MM, 1), image.shape[1:])
 
 
@@ -98,8 +104,3 @@ def _sampled(volume: NDArray, spacing_mm: Sequence[float], mm: float) -> tuple[N
         for n, side in zip(counts, volume.shape, strict=True)
     ]
     return volume[np.ix_(*centres)], sides_mm / counts
-
-
-def _cut(trimmed: Callable[[int], bool]) -> tuple[slice, ...]:
-    """Leaves out the first and last voxels along the `trimmed` axes."""
-    return tuple(slice(1, -1) if trimmed(axis) else slice(None) for axis in range(3))

@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 from mstk.config.recipe import TISSUE, Recipe
 from mstk.lesions.components import find_lesions
 from mstk.transforms.base import CONTRAST, HALO, IMAGE, LABEL, RandomTransformd, Sample
-from mstk.transforms.contrast import FULL_HALO, Appearance, halo
+from mstk.transforms.contrast import FULL_HALO, RIM, Appearance, halo
 from mstk.transforms.normalise import DEEPEST_MM
 
 _MOST_PIECES_A_SCAN, _MOST_CHUNKS_A_LESION = 200, 8
-_REACH, _RIM, _CHUNK_RADII = 6, 2, (2.0, 5.0)  # in voxels of the finest axis
-_TRIED_PLACES = 24
+_REACH, _MARGIN, _CHUNK_RADII = 6, 2, (2.0, 5.0)  # in voxels of the finest axis
+_TRIED_PLACES, _LEAST_FREE_SHARE = 24, 0.7
 # A host lies this far from the tissue towards the lesions: white matter, not fluid or cortex.
 _HOST_LIKENESS, _LEAST_HOST_DEPTH = (-0.2, 0.04), 6 / DEEPEST_MM
 
@@ -34,8 +34,8 @@ def cut_pieces(
     """A scan's small lesions whole, and some round chunks of each large one."""
     spacing = recipe.volume_spacing
     units = np.array(spacing) / min(spacing)
-    reach = np.minimum((_REACH + _RIM) // units, (np.array(recipe.patch_shape) - 1) // 2)
-    rim = np.minimum(_RIM // units, reach).astype(int)
+    reach = np.minimum((_REACH + _MARGIN) // units, (np.array(recipe.patch_shape) - 1) // 2)
+    rim = np.minimum(_MARGIN // units, reach).astype(int)
     pieces = []
     for voxels in _small_groups(lesions, units, reach - rim):
         start, stop = voxels.min(axis=0) - rim, voxels.max(axis=0) + rim + 1
@@ -44,7 +44,7 @@ def cut_pieces(
         mask = np.zeros(stop - start, bool)
         mask[tuple((voxels - start).T)] = True
         offsets = (channels[:, *map(slice, start, stop)] - TISSUE) / np.float32(contrast)
-        pieces.append(Piece(offsets, mask, halo(mask, spacing)))
+        pieces.append(Piece(offsets, mask, halo(mask, spacing, RIM)))
     return pieces[:: len(pieces) // _MOST_PIECES_A_SCAN + 1]
 
 
@@ -97,6 +97,6 @@ class RandPasted(RandomTransformd):
         starts = self.R.randint(free.shape - shape + 1, size=(_TRIED_PLACES, 3))
         for start in starts[free[tuple((starts + shape // 2).T)]]:
             box = tuple(map(slice, start, start + shape))
-            if free[box][piece.mask].mean() > 0.7:
+            if free[box][piece.mask].mean() > _LEAST_FREE_SHARE:
                 return box
         return None

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from mstk.config.recipe import Recipe
 from mstk.lesions.components import find_lesions
 from mstk.transforms.base import HALO, IMAGE, LABEL, RandomTransformd, Sample
-from mstk.transforms.contrast import Appearance, halo
+from mstk.transforms.contrast import SURROUNDINGS, Appearance, halo
 from mstk.transforms.prepare import IGNORED
 
 _LESIONS, _MIMICS, _REST = "lesions", "mimics", "rest"
@@ -62,13 +62,14 @@ class ListCentresd(MapTransform):
         lesions = [self._by_size(numbers == number) for number in classes]
         listed = {**data, IMAGE: image, LABEL: label, _LESIONS: lesions, _REST: _Centres.of(rest)}
         if self.appearance:
-            listed[HALO] = halo(numbers == 1, recipe.volume_spacing)[None]
+            listed[HALO] = halo(numbers == 1, recipe.volume_spacing, SURROUNDINGS)[None]
             away = rest[listed[HALO].take(rest) == 0]
-            likeness = self.appearance.likeness(image).take(away)
-            count = int(len(away) * _MIMIC_SHARE)
-            listed[_MIMICS] = _Centres.of(
-                away[np.argpartition(-likeness, count)[:count]] if count else away
+            likeness, count = (
+                self.appearance.likeness(image).take(away),
+                int(len(away) * _MIMIC_SHARE),
             )
+            if count:
+                listed[_MIMICS] = _Centres.of(away[np.argpartition(-likeness, count)[:count]])
         return listed
 
     def _by_size(self, mask: NDArray[np.bool_]) -> _Centres:
@@ -107,6 +108,6 @@ class RandPatchd(RandomTransformd):
         kind, centres, classes = self.R.random(), data[_REST], data[_LESIONS]
         if classes and (kind < self.lesion_share or not centres):
             centres = classes[self.R.randint(len(classes))]
-        elif data.get(_MIMICS) and kind > 1 - self.mimic_share:
+        elif _MIMICS in data and kind > 1 - self.mimic_share:
             centres = data[_MIMICS]
         return centres.at(self.R.random()) if centres else 0

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from mstk.config.recipe import Recipe
 from mstk.transforms.base import CONTRAST, IMAGE, LABEL, Sample
 from mstk.transforms.contrast import Appearance, RandContrastd
-from mstk.transforms.intensity import RandShiftScaled
+from mstk.transforms.intensity import RandFieldNoised, RandShiftScaled
 from mstk.transforms.pasting import Piece, RandPasted, cut_pieces
 from mstk.transforms.patches import ListCentresd, RandPatchd
 from mstk.transforms.spatial import RandFlipTurnd, RandWarpd
@@ -53,4 +53,7 @@ class Pipeline:
         affine = RandWarpd(recipe.volume_spacing[:dims], amounts.rotation_degrees, amounts.zoom)
         shares = [amounts.basic_share, amounts.affine_share]
         either = OneOf([Compose(basic), affine, Compose([])], [*shares, max(1 - sum(shares), 0)])
-        return Compose([*chain, either])
+        chain.append(either)
+        if amounts.bias_field or amounts.noise:
+            chain.append(RandFieldNoised(self._channels, amounts.bias_field, amounts.noise))
+        return Compose(chain)

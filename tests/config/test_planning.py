@@ -16,8 +16,8 @@ def test_thick_slices_are_kept_and_strided_last():
     recipe = plan(spacing_mm=(1, 1, 6), extent_mm=(230, 230, 120)).recipe
     assert recipe.preprocessing.spacing_mm == (1, 1, 6)
     assert recipe.network.axis_strides == [(2, 2, 1), (2, 2, 1), (2, 2, 2)]
-    # 32³ voxels of 6 mm³ fill a cube of 58 mm.
-    assert recipe.patch_shape == (56, 56, 10)
+    # 48³ voxels of 6 mm³ fill a cube of 87 mm.
+    assert recipe.patch_shape == (88, 88, 14)
 
 
 @pytest.mark.parametrize(("lesion_mm3", "spacing"), [(1, 0.5), (math.pi / 6 * 2.6**3, 0.65)])
@@ -44,9 +44,9 @@ def test_lesions_are_pasted_only_if_they_are_many_alike_and_visible(
 
 
 def test_a_longer_run_takes_larger_steps():
-    sizes = [plan(steps).recipe.batch_voxels for steps in (1, 1000, 6000, 12_000, 10**5, 10**7)]
+    sizes = [plan(steps).recipe.batch_voxels for steps in (1, 1000, 2000, 5000, 10**5, 10**7)]
     assert sizes == sorted(sizes)
-    assert (sizes[1], sizes[-1]) == (8 * 32**3, 8 * 48**3)
+    assert (sizes[1], sizes[-1]) == (3 * 48**3, 8 * 64**3)
 
 
 def test_given_keys_are_kept_and_are_not_tuned():

@@ -27,12 +27,12 @@ def test_cortical_recipes_hold_the_published_values(name, members, dropout, samp
     ]  # fmt: skip
     assert list(recipe.patches.model_dump().values()) == [(96,), (128,), 0.8, 1, 32, 8]
     assert list(recipe.augmentation.model_dump().values()) == [
-        0.4, 0.1, 0.3, 0.1, 0.1, 0.5, 0.5, 9, 0.1,
+        0.4, 0.1, 0.3, 0.1, 0.1, 0, 0, 0.5, 0.5, 9, 0.1,
     ]  # fmt: skip
     assert list(recipe.loss.model_dump().values()) == [2e5, 2, 0, 0.5]
     assert list(recipe.preprocessing.model_dump().values())[2:] == ["zscore", 0, False, (0, 1, 2)]
     assert (recipe.contrast.used, recipe.validation.tuned, recipe.flips) == (False, (), [])
-    assert list(recipe.optimiser.model_dump().values()) == [1e-2, None, 0.3, 0.01, 0]
+    assert list(recipe.optimiser.model_dump().values()) == [1e-2, None, 0.2, 0.3, 0.01, 0]
     assert list(recipe.schedule.model_dump().values()) == [
         "plateau",
         400,

@@ -7,7 +7,11 @@ from mstk.transforms.pipeline import Pipeline
 from mstk.transforms.prepare import IGNORED
 from tests.helpers import TINY
 
-STILL = {"augmentation.flip_probability": 0, "preprocessing.depth": False, "patches.size": 32}
+STILL = {
+    "augmentation": {"basic_share": 0, "affine_share": 0, "bias_field": 0, "noise": 0},
+    "preprocessing.depth": False,
+    "patches.size": 32,
+}
 NO_STRETCH = {"contrast.tissue_factors": [1, 1]}
 
 
@@ -52,7 +56,10 @@ def test_tissue_contrast_is_stretched_but_not_fluid_or_air():
 def test_pasted_lesions_are_labelled_and_lie_in_plain_tissue(contrast):
     image, numbers = scan(contrast)
     image[0, 20:], numbers[:20, 20:] = 0.1, IGNORED
-    images, labels = patches([(image, numbers)], NO_STRETCH | {"contrast.paste_probability": 0.5})
+    images, labels = patches(
+        [(image, numbers)],
+        NO_STRETCH | {"contrast.paste_probability": 0.5, "contrast.most_pasted": 4},
+    )
     np.testing.assert_array_equal(
         (images - 1)[:, :, :20] * np.sign(contrast) > 0.1, labels[:, :, :20] == 1
     )

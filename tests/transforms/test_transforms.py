@@ -6,7 +6,7 @@ from scipy.spatial.transform import Rotation
 
 from mstk.config.loading import load_recipe
 from mstk.images.geometry import Grid
-from mstk.transforms.intensity import RandShiftScaled
+from mstk.transforms.intensity import RandFieldNoised, RandShiftScaled
 from mstk.transforms.patches import ListCentresd, RandPatchd
 from mstk.transforms.pipeline import Pipeline
 from mstk.transforms.prepare import IGNORED, prepare_scan
@@ -82,6 +82,18 @@ def test_intensity_changes_leave_the_depth_alone():
     sample = {"image": np.ones((2, 1, 1, 1), np.float32), "label": None}
     channel, depth = RandShiftScaled(1, 0.1, 0.2, 1).set_random_state(0)(sample)["image"].ravel()
     assert channel != depth == 1
+
+
+@pytest.mark.parametrize(("bias_field", "noise"), [(0.2, 0), (0, 0.2)])
+def test_a_bias_field_is_a_smooth_factor_and_noise_a_rough_term(bias_field, noise):
+    sample = {"image": np.full((2, 12, 12, 12), 5, np.float32), "label": None}
+    change = RandFieldNoised(1, bias_field, noise).set_random_state(0)
+    changed, depth = np.stack([change(sample)["image"] for _ in range(400)], axis=1) - 5
+    assert not depth.any()
+    corner, neighbour = changed[:, 0, 0, 1], changed[:, 0, 0, 2]
+    # A standard deviation that is uniform up to s gives s / √3 overall.
+    assert corner.std() == pytest.approx((5 * bias_field + noise) / 3**0.5, rel=0.15)
+    assert np.corrcoef(corner, neighbour)[0, 1] == pytest.approx(bool(bias_field), abs=0.15)
 
 
 def test_intensities_move_within_their_limits():
