@@ -39,7 +39,8 @@ class Measured:
     """Works out each measure when it is first asked for.
 
     Lesions are numbered from 1, by class and then from the largest. `labels` has each class's
-    value in masks. `false_weights` give `p_false`, for voxels of `voxel_mm3`.
+    value in masks. `false_weights` give `p_false`, for voxels of `voxel_mm3`. If the mask is not
+    the ensemble's own, `own_psu` is that one's, so that a filter changes no `p_false`.
     """
 
     ensemble: Ensemble
@@ -47,6 +48,7 @@ class Measured:
     labels: Sequence[int]
     false_weights: false_lesions.Weights | None = None
     voxel_mm3: float = 1.0
+    own_psu: float | None = None
 
     @property
     def voxel_measures(self) -> tuple[str, ...]:
@@ -121,7 +123,12 @@ class Measured:
     def false_features(self, index: int) -> NDArray[np.float64]:
         """What `p_false` is worked out from, for the lesions of one class."""
         measures, sizes = self.per_class[index], self.lesions_per_class[index].sizes
-        return false_lesions.features(measures.ddu, sizes * self.voxel_mm3, measures.mean_eoe)
+        volumes = sizes * self.voxel_mm3
+        return false_lesions.features(measures.ddu, volumes, measures.mean_eoe, self._psu)
+
+    @cached_property
+    def _psu(self) -> float:
+        return self.patient.psu if self.own_psu is None else self.own_psu
 
     def mask(self) -> NDArray[np.unsignedinteger]:
         """The mask, in the values of `labels`."""
@@ -167,7 +174,7 @@ class Measured:
             replace(each, lesions=each.lesions.select(~gone))
             for each, gone in zip(self.segmentations, per_class, strict=True)
         ]
-        return replace(self, segmentations=kept)
+        return replace(self, segmentations=kept, own_psu=self._psu if self.false_weights else None)
 
     def require(self, measure: str, among: Sequence[str]) -> None:
         """Refuse a measure that is not `among` these, or that this ensemble does not give."""

@@ -65,6 +65,7 @@ class FalseOdds(Settings):
     ddu: float
     log_volume_mm3: float
     mean_eoe: float
+    psu: float
 
     @classmethod
     def of(cls, weights: Sequence[float]) -> Self:

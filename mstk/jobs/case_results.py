@@ -44,7 +44,10 @@ def segment(
         lesions=lesions,
     )
     labels = [each.value for each in run.classes]
-    return Measured(ensemble, segmentations, labels, odds.weights if odds else None, voxel_mm3)
+    if odds is None:
+        return Measured(ensemble, segmentations, labels, None, voxel_mm3)
+    own_psu = None if lesions is None else segment(ensemble, run, images).patient.psu
+    return Measured(ensemble, segmentations, labels, odds.weights, voxel_mm3, own_psu)
 
 
 def table_columns(run: Run, *, with_truth: bool) -> dict[str, list[str]]:

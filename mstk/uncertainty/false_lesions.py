@@ -1,6 +1,7 @@
 """`p_false`: the probability that a lesion touches no true one.
 
-It is a logistic regression on `ddu`, the logarithm of the volume in mm³, and `mean_eoe`.
+It is a logistic regression on `ddu`, the logarithm of the volume in mm³, `mean_eoe`, and the
+scan's `psu`. The last one carries the share of false lesions, which differs widely between scans.
 """
 
 from collections.abc import Sequence
@@ -14,9 +15,11 @@ Weights = Sequence[float]
 """The intercept, and then a weight for each of the `features`."""
 
 
-def features(ddu: NDArray, volume_mm3: NDArray, mean_eoe: NDArray) -> NDArray[np.float64]:
+def features(
+    ddu: NDArray, volume_mm3: NDArray, mean_eoe: NDArray, psu: float
+) -> NDArray[np.float64]:
     """A row per lesion."""
-    return np.column_stack([ddu, np.log(volume_mm3), mean_eoe])
+    return np.column_stack([ddu, np.log(volume_mm3), mean_eoe, np.full(len(ddu), psu)])
 
 
 def p_false(weights: Weights, rows: NDArray) -> NDArray[np.float64]:

@@ -61,7 +61,7 @@ def test_p_false_is_the_maximum_likelihood_fit_of_many_lesions_and_absent_for_fe
     best = optimize.minimize(
         lambda w: np.logaddexp(0, (1 - 2 * false) * (design @ w)).sum(), [0] * 4
     )
-    rows = false_lesions.features(ddu, volume, eoe)
+    rows = false_lesions.features(ddu, volume, eoe, psu=0.3)
     fitted = false_lesions.p_false(false_lesions.fit(rows, false), rows)
     np.testing.assert_allclose(fitted, special.expit(design @ best.x), atol=0.003)
     assert false_lesions.fit(rows, np.arange(4000) < 9) is None

@@ -51,9 +51,12 @@ def crossed(cases, tmp_path_factory):
     return folder
 
 
-def expected_p_false(odds, row):
-    terms = [1, float(row["ddu"]), np.log(float(row["volume_mm3"])), float(row["mean_eoe"])]
-    return special.expit(np.dot(list(odds.values()), terms))
+def assert_p_false_follows(folder, odds_of):
+    psu = {row["id"]: row["psu"] for row in read_csv(folder / "cases.csv")}
+    for row in read_csv(folder / "lesions.csv"):
+        terms = [1, row["ddu"], np.log(float(row["volume_mm3"])), row["mean_eoe"], psu[row["id"]]]
+        expected = special.expit(np.dot(list(odds_of[row["id"]].values()), np.array(terms, float)))
+        assert float(row["p_false"]) == pytest.approx(expected, abs=1e-5)
 
 
 def test_each_subject_is_predicted_by_the_fold_that_never_saw_it(crossed, cases, tmp_path):
@@ -74,10 +77,8 @@ def test_out_of_fold_results_are_ordinary_and_their_p_false_is_cross_fitted(cros
     folder = crossed / "out-of-fold"
     fits = json.loads((folder / "run.json").read_text())["p_false_by_case"]
     assert len({str(fit) for fit in fits.values()}) == 2
-    for row in (lesions := read_csv(folder / "lesions.csv")):
-        assert float(row["p_false"]) == pytest.approx(
-            expected_p_false(fits[row["id"]], row), abs=1e-5
-        )
+    assert_p_false_follows(folder, fits)
+    lesions = read_csv(folder / "lesions.csv")
     jobs.uncertainty(folder, out=tmp_path / "again")
     assert read_csv(tmp_path / "again/lesions.csv") == lesions
     ranking = jobs.evaluate(folder, out=tmp_path / "scores", figures=False).ranking["1"]
@@ -90,17 +91,30 @@ def test_out_of_fold_results_are_ordinary_and_their_p_false_is_cross_fitted(cros
     )
 
 
+def test_a_filter_leaves_the_p_false_of_the_other_lesions_as_it_was(crossed, tmp_path):
+    def values(folder):
+        rows = read_csv(folder / "lesions.csv")
+        return [float(row["p_false"]) for row in rows if row["p_false"]]
+
+    before = values(crossed / "out-of-fold")
+    limit = np.mean(sorted(before)[-11:-9])
+    jobs.uncertainty(
+        crossed / "out-of-fold", out=tmp_path / "kept", remove_above=limit, remove_by="p_false"
+    )
+    jobs.evaluate(tmp_path / "kept", out=tmp_path / "scores", figures=False)
+    assert (
+        values(tmp_path / "kept") == values(tmp_path / "scores") == [p for p in before if p < limit]
+    )
+
+
 def test_predictions_use_what_was_tuned_until_it_no_longer_holds(crossed, cases, tmp_path, caplog):
     model = Model.load(crossed)
     assert (model.tuning.scans, len(model.tuning.member_thresholds)) == (5, 2)
     jobs.predict(crossed, cases, out=tmp_path / "out", split="test", maps="p_false")
     lesions = read_csv(tmp_path / "out/lesions.csv")
     assert len(lesions) > 10
-    for row in lesions:
-        assert float(row["p_false"]) == pytest.approx(
-            expected_p_false(model.tuning.p_false.model_dump(), row), abs=1e-5
-        )
-        assert 0 <= float(row["ddu_plus"]) <= 1
+    assert_p_false_follows(tmp_path / "out", {"s5": model.tuning.p_false.model_dump()})
+    assert all(0 <= float(row["ddu_plus"]) <= 1 for row in lesions)
     assert load(tmp_path / "out/s5/p_false.nii.gz").max() == pytest.approx(
         max(float(r["p_false"]) for r in lesions), abs=1e-5
     )

@@ -90,7 +90,7 @@ def test_minutes_become_the_steps_that_fit(monkeypatch):
     monkeypatch.setattr(budget, "_time_trial", lambda *_: (0.1, 0.4))
     monkeypatch.setattr(budget.time, "monotonic", lambda: 0)
     monkeypatch.setattr(torch, "get_num_threads", lambda: 1)
-    recipe = load_recipe(overrides={"members": 2, "patches.per_scan": 32})
+    recipe = load_recipe(overrides={"members": 2, "patches": {"per_scan": 32, "batch_size": 8}})
     course = Course(recipe, None, [None], [None], "", Backend.choose("cpu"))
 
     def steps(deadline, planned=recipe, ensembles=1, held_out_scans=0):

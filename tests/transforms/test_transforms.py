@@ -93,7 +93,7 @@ def test_a_bias_field_is_a_smooth_factor_and_noise_a_rough_term(bias_field, nois
     corner, neighbour = changed[:, 0, 0, 1], changed[:, 0, 0, 2]
     # A standard deviation that is uniform up to s gives s / √3 overall.
     assert corner.std() == pytest.approx((5 * bias_field + noise) / 3**0.5, rel=0.15)
-    assert np.corrcoef(corner, neighbour)[0, 1] == pytest.approx(bool(bias_field), abs=0.15)
+    assert np.corrcoef(corner, neighbour)[0, 1] == pytest.approx(np.sign(bias_field), abs=0.15)
 
 
 def test_intensities_move_within_their_limits():
