@@ -40,11 +40,11 @@ contrast:
 augmentation:
   basic_share: 0.75
   affine_share: 0.25
-  intensity_probability: 0.8
+  intensity_probability: auto
   intensity_shift: 0.05
   intensity_scale: 0.08
-  bias_field: 0.1
-  noise: 0.04
+  bias_field: auto
+  noise: auto
   flip_probability: 0.5
   turn_probability: 0.0
   rotation_degrees: 15

@@ -14,8 +14,8 @@ from mstk.uncertainty.ensemble import Ensemble
 
 TEMPERATURES = 2 ** (np.arange(-4, 9) / 4)
 THRESHOLDS = np.arange(2, 19) / 20
-MIN_SIZES = np.array([1.0, 3, 5, 10, 15, 20, 30, 50, 100])
 
+_SIZE_FACTORS = np.array([0.1, 0.3, 0.5, 1, 1.5, 2, 3, 5, 10])
 _BACKGROUND_STRIDE = 7
 _LEAST_PROBABILITY = 1e-6  # float32 cannot tell a smaller distance from 1
 # One subject must gain this much to move a setting by a distance of 1.
@@ -98,9 +98,11 @@ def threshold_distances(thresholds: NDArray, start: float) -> NDArray[np.float64
     return logit - of_start
 
 
-def size_distances(sizes: NDArray, start: float) -> NDArray[np.float64]:
-    """The differences in the logarithm of the size. A size below 1 counts as 1."""
-    return np.log(np.maximum(sizes, 1) / max(start, 1))
+def sizes_around(start: float) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """Minimum sizes to try in place of `start`, and their distances from it in log size."""
+    if not start:
+        return _SIZE_FACTORS * 10 - 1, np.log(_SIZE_FACTORS * 10)
+    return np.round(start * _SIZE_FACTORS, 9), np.log(_SIZE_FACTORS)
 
 
 def _dsc(hits: float, predicted: float, true: float) -> float:

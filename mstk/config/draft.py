@@ -16,6 +16,8 @@ class Draft:
         """The value of a key such as ``patches.size``; None if there is none."""
         group, _, name = key.partition(".")
         values = self.values.get(group)
+        if not name:
+            return values
         return values.get(name) if isinstance(values, Mapping) else None
 
     def is_auto(self, key: str) -> bool:

@@ -70,6 +70,11 @@ class Network(Settings):
         """Each side of an input must be a multiple of its entry."""
         return tuple(map(math.prod, zip(*self.axis_strides, strict=True)))
 
+    def is_like(self, other: "Network") -> bool:
+        """Whether the weights of one fit the other."""
+        own, others = (n.model_dump(exclude={"dropout", "strides"}) for n in (self, other))
+        return own == others and self.axis_strides == other.axis_strides
+
     def check_sides(self, name: str, sides: tuple[int, ...]) -> None:
         """Raise `ValueError` unless the network accepts inputs with these `Sides`."""
         shape, given = per_axis(name, sides, self.spatial_dims), "×".join(map(str, sides))

@@ -32,17 +32,18 @@ class Survey:
 RECIPE_FILE = "recipe.yaml"
 BRAIN = Survey((1, 1, 1), (140, 170, 140), False, 1, 30, 40, 0.3)
 
-_LEVELS = 3
+_LEVELS, _SHORTEST_STRIDED = 3, 3.5
 _FIRST_WIDTHS = {"lean": 16, "unet": 32, "resunet": 16, "dynunet": 8, "segresnet": 8}
 _MOST_SIDE_VOXELS, _FEWEST_LESION_VOXELS, _LEAST_COARSENING = 256, 4, 1.2
 _SMOOTHING_VOXELS = 0.6
+_SCANNER_VARIATION = {"intensity_probability": 0.8, "bias_field": 0.1, "noise": 0.04}
 # A patch is wider than the network's field of view, or the network would learn to use its border.
 _PATCH_VOXELS, _BATCH_SIZES = {2: 96**2, 3: 48**3}, {2: (12, 32), 3: (3, 8)}
 # Beyond this many steps, a step grows with their number: by its batch, and then by its patches.
 # Many more small steps would only learn a few scans by heart.
 _SMALL_STEPS, _PATCH_GROWTH = 1200, (64 / 48) ** 3
 _FEWEST_LESIONS, _LEAST_CONTRAST = 2, 0.1
-_SMALLEST_SHARE, _MIN_SIZE_LIMITS = 0.5, (3, 10)
+_SMALLEST_SHARE, _MOST_MIN_MM3, _MIN_VOXELS = 0.5, 10, 3
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,9 @@ class Plan:
 
         def line(key: str, value: Any) -> str:
             text = yaml.safe_dump([_plain(key, value)], default_flow_style=True).strip()[1:-1]
+            if key in self.reasons and key.startswith(("mask.", "validation.")):
+                # These stay auto, so that a value which the user writes in is never tuned away.
+                return f"{key.rpartition('.')[2]}: auto  # {text} {self.reasons[key]}"
             reason = f"  # {self.reasons[key]}" if key in self.reasons else ""
             return f"{key.rpartition('.')[2]}: {text}{reason}"
 
@@ -107,6 +111,13 @@ class _Planner:
             planned = ("percentiles", "the scans are in Hounsfield units")
         relative = self._choose("preprocessing.normalisation", *planned) == "tissue"
         self._choose("preprocessing.depth", relative, "it goes with the normalisation 'tissue'")
+        for key, amount in _SCANNER_VARIATION.items():
+            planned_amount = (
+                (0, "a Hounsfield unit is fixed")
+                if survey.hounsfield
+                else (amount, "scanners differ")
+            )
+            self._choose(f"augmentation.{key}", *planned_amount)
         focal = survey.lesions_per_scan >= _FEWEST_LESIONS and survey.contrast >= _LEAST_CONTRAST
         self._choose(
             "contrast.used",
@@ -143,15 +154,15 @@ class _Planner:
         self._choose("patches.batch_size", min(batch_size, most), f"sized for {length}")
 
     def plan_mask(self) -> None:
-        volume, (least, most) = self._survey.lesion_mm3, _MIN_SIZE_LIMITS
+        volume = self._survey.lesion_mm3
         in_mm3 = self._given("mask.size_unit") == "mm3"
         tuned = [name for name in TUNABLE if self.draft.is_auto(f"mask.{name}")]
-        self._choose("validation.tuned", tuned, "the keys of the mask rule that were auto")
+        self._choose("validation.tuned", tuned, "since these keys of the mask rule are auto")
         self._choose("mask.threshold", 0.5, "until it is tuned")
         self._choose(
             "mask.min_size",
-            min(max(round(_SMALLEST_SHARE * volume), least), most) if in_mm3 else least,
-            f"until it is tuned; the median lesion has {volume:.0f} mm³",
+            min(_rounded(_SMALLEST_SHARE * volume), _MOST_MIN_MM3) if in_mm3 else _MIN_VOXELS,
+            f"until it is tuned; the median lesion has {_rounded(volume):g} mm³",
         )
 
     def _plan_spacing(self, dims: int) -> list[float]:
@@ -212,7 +223,8 @@ def _strides(levels: int, spacing: Sequence[float], sides: Sequence[float]) -> l
     strides = []
     for _ in range(levels):
         axes = list(zip(spacing, sides, strict=True))
-        stride = [2 if step < 2 * min(spacing) and side > 3.5 else 1 for step, side in axes]
+        finest = min((step for step, side in axes if side > _SHORTEST_STRIDED), default=0)
+        stride = [2 if step < 2 * finest and side > _SHORTEST_STRIDED else 1 for step, side in axes]
         spacing = [step * by for step, by in zip(spacing, stride, strict=True)]
         sides = [side / by for side, by in zip(sides, stride, strict=True)]
         strides.append(stride)

@@ -15,6 +15,7 @@ from mstk.transforms.prepare import PreparedScan
 
 _PERCENTILES = (50, 75, 90)  # Lower ones would measure atrophy, and higher ones the lesion load.
 _EDGE_PERCENTILES = (0, 25, 60, 85)
+_LEAST_SPREAD = 0.4  # That of one even tissue is only its noise.
 _SPACING_FACTOR, _PROFILE_SHARE, _PSU_MARGIN = 1.5, 0.1, 0.2
 
 
@@ -44,7 +45,7 @@ class Traits:
             bands = [values[(slopes >= low) & (slopes <= high)] for low, high in edges]
             lowest, *percentiles = np.percentile(values, (10, *_PERCENTILES))
             profiles.append([*percentiles, *(np.percentile(band, 75) for band in bands)])
-            spreads.append(percentiles[-1] - lowest)
+            spreads.append(max(percentiles[-1] - lowest, _LEAST_SPREAD))
         return cls(grid.spacing_mm(settings.orientation), np.array(profiles), np.array(spreads))
 
 

@@ -1,9 +1,12 @@
 """The model that `mstk train --from` starts with."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from mstk.config.draft import Draft
+from mstk.config.loading import load_draft
 from mstk.config.model import Model
 from mstk.config.recipe import Recipe
 from mstk.errors import InputError, some_of
@@ -24,10 +27,13 @@ class Parent:
             raise InputError(f"--from and --out are both {folder}. Choose another --out folder.")
         return cls(Model.load(folder), folder)
 
-    @property
-    def settings(self) -> dict[str, Any]:
-        """The keys of a recipe that go with the weights."""
-        return self.model.model_dump(include={"members", "network", "preprocessing", "inference"})
+    def settings(self, draft: Draft) -> dict[str, Any]:
+        """The recipe's keys that go with the weights, but for those that `draft` itself sets."""
+        values = {"members": self.model.members}
+        for group in ("network", "preprocessing", "inference"):
+            values |= {f"{group}.{key}": value for key, value in getattr(self.model, group)}
+        default = load_draft()
+        return {key: value for key, value in values.items() if draft.get(key) == default.get(key)}
 
     @property
     def scan_fingerprints(self) -> tuple[str, ...]:
@@ -37,21 +43,24 @@ class Parent:
     def check(self, recipe: Recipe, data: TrainingData, folds: int | None) -> None:
         """Refuse a run that the weights do not fit, or whose folds would not be held out."""
         model = self.model
-        network = recipe.network.model_copy(update={"dropout": model.network.dropout})
-        if (network, recipe.preprocessing.depth) != (model.network, model.preprocessing.depth):
+        if (
+            not recipe.network.is_like(model.network)
+            or recipe.preprocessing.depth != model.preprocessing.depth
+        ):
             raise InputError(
                 f"The weights of {self.folder} fix the network's keys and preprocessing.depth. "
-                "Leave those out of --set, or train without --from."
+                "Leave those out of --config and --set, or train without --from."
             )
-        if len(data.channels) != len(model.channels):
+        if not _in_place_of(data.channels, model.channels):
             raise InputError(
                 f"{self.folder} takes {some_of(model.channels)}, and --channels names "
                 f"{some_of(data.channels)}. Name a column for each, in that order."
             )
-        if len(data.classes) != len(model.classes):
+        old, new = ([each.name for each in owner.classes] for owner in (model, data))
+        if not _in_place_of(new, old):
             raise InputError(
-                f"{self.folder} has {len(model.classes)} class(es), and the masks of "
-                f"{data.table.source} have {len(data.classes)}. Train without --from."
+                f"{self.folder} has the classes {some_of(old)}, and the masks of "
+                f"{data.table.source} have {some_of(new)}. Train without --from."
             )
         known = set(self.scan_fingerprints)
         seen = sorted(name for name, scan in data.scan_fingerprints.items() if scan in known)
@@ -60,3 +69,10 @@ class Parent:
                 f"{self.folder} has learned from {some_of(seen)}, so no fold could hold them out. "
                 "Leave out those rows, or --folds."
             )
+
+
+def _in_place_of(new: Sequence[str], old: Sequence[str]) -> bool:
+    """Whether there are as many names, and none has moved to another's place."""
+    return len(new) == len(old) and all(
+        n == o or n not in old for n, o in zip(new, old, strict=True)
+    )

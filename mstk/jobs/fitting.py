@@ -99,7 +99,9 @@ def _fit_thresholds(
 ) -> tuple[MaskRule, tuple[float, ...]]:
     """The mask rule, and a threshold for each member."""
     thresholds = np.union1d(tuning.THRESHOLDS if "threshold" in free else [], [start.threshold])
-    sizes = np.union1d(tuning.MIN_SIZES if "min_size" in free else [], [start.min_size])
+    sizes, size_distances = tuning.sizes_around(start.min_size)
+    if "min_size" not in free:
+        sizes, size_distances = np.array([start.min_size]), np.zeros(1)
     by_size = [start.changed("The rule", min_size=size) for size in sizes]
 
     def score(case: HeldOutCase) -> tuple[NDArray, NDArray]:
@@ -119,10 +121,7 @@ def _fit_thresholds(
     scores = zip(*held_out.each("Tuning the thresholds", score), strict=True)
     of_rules, of_members = (np.mean(of_scans, axis=0) for of_scans in scores)
     subjects = len(set(held_out.subjects))
-    distances = [
-        tuning.threshold_distances(thresholds, start.threshold),
-        tuning.size_distances(sizes, start.min_size),
-    ]
+    distances = [tuning.threshold_distances(thresholds, start.threshold), size_distances]
     row, column = tuning.cautious_best(of_rules, distances, subjects)
     rule = by_size[column].changed("The rule", threshold=thresholds[row])
     from_rule = [tuning.threshold_distances(tuning.THRESHOLDS, rule.threshold)]

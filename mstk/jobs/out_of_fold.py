@@ -30,8 +30,8 @@ def write_out_of_fold(
 ) -> None:
     """Write the results of the `folds`' cases.
 
-    Nothing in them is fitted to the case that it describes, so their scores are honest: the mask
-    rule is the recipe's, and a fold's `p_false` comes from the other folds.
+    The mask rule is the plan's, untuned, and a fold's `p_false` is fitted on the other folds.
+    So beyond that shared plan, nothing has learned from the case that it describes.
     """
     model, ids = folds[0].model, {case.id for fold in folds for case in fold.cases}
     table = replace(table, cases=tuple(case for case in table.cases if case.id in ids))

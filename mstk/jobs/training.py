@@ -25,7 +25,7 @@ from mstk.jobs.surveying import survey
 from mstk.jobs.training_data import TrainingData
 from mstk.progress import Progress, no_progress
 from mstk.training import history
-from mstk.training.timetable import Timetable
+from mstk.training.timetable import own_steps
 
 logger = logging.getLogger(__name__)
 
@@ -70,6 +70,7 @@ def train(
     check_output(folder, names, ours=earlier is not None)
     named = parent.model.channels if parent and channels is None else channels
     data = TrainingData.check(replace(table, cases=split.cases), named, progress)
+    data.require_held_out(parts)
     if parent:
         parent.check(sketch, data, folds)
     surveyed = survey(data, split.training, sketch, progress)
@@ -77,10 +78,15 @@ def train(
     def recipe_for(steps: int) -> Recipe:
         return plan_recipe(draft, surveyed, steps).recipe
 
+    if recipe_for(1).contrast.used and len(data.classes) > 1:
+        raise InputError(
+            f"{draft.source}: contrast.used needs one class, and the masks have "
+            f"{len(data.classes)}. Set it to auto or false."
+        )
     if minutes:
         steps = earlier.steps if earlier else None
     elif steps is None:
-        steps = Timetable.of(recipe_for(1), len(split.training)).steps
+        steps = own_steps(recipe_for, len(split.training))
     plan = TrainingPlan(
         recipe=recipe_for(steps or 1),
         channels=data.channels,
@@ -101,7 +107,7 @@ def train(
     backend = Backend.choose(device, precision)
     if earlier is not None:
         plan = _resumed(earlier, plan, folder)
-        if all((folder / name).exists() for name in names):
+        if (folder / Model.FILE).is_file():  # It is written last, and may have been tuned since.
             logger.info("%s is already trained.", folder)
             return Model.load(folder)
     scans = TrainingScans.load(data, [split, *parts], plan.recipe, progress)
@@ -125,7 +131,8 @@ def _draft(
     config: PathLike, parent: Parent | None, overrides: Mapping[str, Any], **options: int | None
 ) -> Draft:
     given = {key: value for key, value in options.items() if value is not None}
-    return load_draft(config, *([parent.settings] if parent else []), overrides, given)
+    inherited = parent.settings(load_draft(config)) if parent else {}
+    return load_draft(config, inherited, overrides, given)
 
 
 def _file_names(members: int, folds: int) -> list[str]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from mstk.cases.channels import channel_names, find_channels, require_channels
 from mstk.cases.images import CaseImages
+from mstk.cases.splits import TrainingSplit
 from mstk.cases.table import Case, CaseTable
 from mstk.cases.truth import TruthColumns
 from mstk.config.model import Classes
@@ -58,6 +59,17 @@ class TrainingData:
         images = {name: images for name, (images, _, _) in found.items()}
         digest = hashlib.sha256("".join(digest for _, _, digest in found.values()).encode())
         return cls(table, channels, classes, truth, images, scans, digest.hexdigest())
+
+    def require_held_out(self, folds: Sequence[TrainingSplit]) -> None:
+        """Refuse folds that would hold a scan out under one id and learn it under another."""
+        for fold in folds:
+            learned = {self.scan_fingerprints[case.id]: case.id for case in fold.cases}
+            for case in fold.held_out:
+                if twin := learned.get(self.scan_fingerprints[case.id]):
+                    raise InputError(
+                        f"{case.id} and {twin} are the same scan, so no fold could hold it out. "
+                        f"Give them one 'subject' in {self.table.source}."
+                    )
 
     def read_truth(self, case: Case, recipe: Recipe) -> Truth:
         """A case's truth."""

@@ -1,6 +1,7 @@
 """`mstk tune`."""
 
 import logging
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from mstk.cases.truth import TruthColumns
 from mstk.config.model import Model, fold_name
 from mstk.config.recipe import TUNABLE
 from mstk.errors import InputError, some_of
-from mstk.files import PathLike, check_output
+from mstk.files import PathLike
 from mstk.jobs.case_logits import check_case
 from mstk.jobs.case_truth import Truth
 from mstk.jobs.cohort import Cohort
@@ -39,11 +40,13 @@ def tune(
     It never opens a file of the split `test`. The weights do not change.
     """
     folder = Path(model)
-    settings, table = Model.load(folder), CaseTable.read(cases).select(split)
-    check_output(folder, [], ours=True)
+    settings, table = Model.load(folder), CaseTable.read(cases)
+    if not os.access(folder, os.W_OK):
+        raise InputError(f"{folder} cannot be written to. Tune a copy of it.")
+    chosen = {case.id for case in table.select(split).cases}
     require_channels(table, settings.channels)
     truth = TruthColumns.of(table)
-    labelled = [case for case in outside_test(table) if truth.of_case(case)]
+    labelled = [case for case in outside_test(table) if case.id in chosen and truth.of_case(case)]
     if not settings.training:  # What imported weights have learned from, only the table can say.
         labelled = [case for case in labelled if case.split == "val"] or labelled
 
@@ -92,4 +95,6 @@ def assign_unseen(models: Mapping[Path, Model], cases: Sequence[Case]) -> list[A
 def _folds(model: Model, folder: Path) -> dict[Path, Model]:
     count = (model.training.folds or 0) if model.training else 0
     folders = [folder / fold_name(fold + 1) for fold in range(count)]
+    if missing := [path for path in folders if not path.is_dir()]:
+        logger.warning("These folds are gone, so their scans are left out: %s.", some_of(missing))
     return {path: Model.load(path) for path in folders if path.is_dir()}

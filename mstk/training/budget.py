@@ -60,8 +60,8 @@ def steps_until(
     if not steps:
         raise InputError(
             f"--minutes leaves no time to train after loading: one step of each of the "
-            f"{recipe.members} member(s) takes {step_seconds:.2f} s. Give more minutes or "
-            "fewer members."
+            f"{recipe.members} member(s) takes {step_seconds:.2f} s. Give more minutes, or "
+            "fewer members or folds."
         )
     return steps
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -35,6 +36,7 @@ class Learner:
         start: Weights | None = None,
     ) -> None:
         self.seed = int(np.random.SeedSequence([recipe.seed, member]).generate_state(1)[0])
+        backend = _safe_for(recipe, backend)
         self._backend, self._dims = backend, recipe.network.spatial_dims
         self._loss, settings = recipe.loss, recipe.optimiser
         network = new_unet(
@@ -101,3 +103,10 @@ class Learner:
             # Fused Adam walks through raw memory, so a moment must be laid out like its parameter.
             state[int(index)][name] = self._backend.lay_out(value.clone())
         self.optimiser.load_state_dict({**self.optimiser.state_dict(), "state": state})
+
+
+def _safe_for(recipe: Recipe, backend: Backend) -> Backend:
+    """On the CPU, bfloat16 kernels get garbage gradients from inputs whose first side is 2."""
+    deepest_side = recipe.patch_shape[0] // recipe.network.size_multiples[0]
+    is_safe = backend.device.type != "cpu" or deepest_side >= 4
+    return backend if is_safe else replace(backend, dtype=torch.float32)

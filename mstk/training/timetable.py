@@ -1,7 +1,8 @@
 """Fits a recipe's schedule to the length of a run."""
 
+import bisect
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from mstk.config.recipe import Recipe
@@ -72,3 +73,12 @@ class Timetable:
             scaled(schedule.stop_epochs, _FEWEST_STOP_EPOCHS),
             is_linear,
         )
+
+
+def own_steps(recipe_for: Callable[[int], Recipe], scans: int) -> int:
+    """The fewest steps that fill the epochs of the recipe that is planned for them."""
+
+    def suffice(steps: int) -> bool:
+        return steps >= Timetable.of(recipe_for(steps), scans).steps
+
+    return bisect.bisect_left(range(Timetable.of(recipe_for(1), scans).steps), True, key=suffice)

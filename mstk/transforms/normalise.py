@@ -14,6 +14,7 @@ _TISSUE_SPREAD = 0.12
 _LEVEL_WEIGHT = 0.01  # Far from any tissue, the field falls back to the scan's level.
 BODY = 0.2 * TISSUE
 _DEPTH_STEP_MM, _CLOSING_STEPS = 2.0, 3
+_SLICE_AXIS_ODDS = (1, 1.1, 1.33)  # Slices are along the last axis, unless another is far thicker.
 DEEPEST_MM = 30.0
 
 
@@ -68,7 +69,7 @@ def depth(image: NDArray[np.float32], spacing_mm: Sequence[float]) -> NDArray[np
 
     samples = [_sampled(channel, spacing_mm, _DEPTH_STEP_MM) for channel in image]
     body = np.any([sample > BODY for sample, _ in samples], axis=0)
-    in_plane = np.arange(3) != 2 - np.argmax(np.round(spacing_mm, 1)[::-1])
+    in_plane = np.arange(3) != np.argmax(np.multiply(spacing_mm, _SLICE_AXIS_ODDS))
     neighbours = np.ones(1 + 2 * in_plane, bool)
     margins = in_plane[:, None] * [_CLOSING_STEPS + 1] * [1, 1]
     grown = ndimage.binary_dilation(np.pad(body, margins), neighbours, _CLOSING_STEPS)

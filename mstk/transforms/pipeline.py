@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from monai.transforms import Compose, OneOf
+from monai.transforms import Compose, OneOf, Transform
 from numpy.typing import NDArray
 
 from mstk.config.recipe import Recipe
@@ -35,7 +35,7 @@ class Pipeline:
         """Cuts a patch and augments it, with a random state of its own."""
         recipe, amounts = self._recipe, self._recipe.augmentation
         dims = recipe.network.spatial_dims
-        chain = [ListCentresd(recipe, self.appearance), RandPatchd(recipe)]
+        chain: list[Transform] = [ListCentresd(recipe, self.appearance), RandPatchd(recipe)]
         if self.appearance:
             chain.append(RandPasted(self._pieces, self.appearance, recipe))
             chain.append(RandContrastd(self.appearance, recipe.contrast.tissue_factors))

@@ -6,6 +6,7 @@ import pytest
 
 from mstk.config.loading import load_draft, load_recipe
 from mstk.config.planning import BRAIN, plan_recipe
+from mstk.training.timetable import own_steps
 
 
 def plan(steps=1, config="lesions", overrides=None, **survey):
@@ -58,6 +59,29 @@ def test_given_keys_are_kept_and_are_not_tuned():
     assert not set(given) & set(planned.reasons)
 
 
+def test_a_size_written_into_the_planned_recipe_is_not_tuned(tmp_path):
+    edited = plan().as_yaml().replace("min_size: auto", "min_size: 200")
+    (tmp_path / "recipe.yaml").write_text(edited, encoding="utf-8")
+    recipe = load_recipe(tmp_path / "recipe.yaml")
+    assert (recipe.mask.min_size, recipe.validation.tuned) == (200, ("threshold",))
+
+
+@pytest.mark.parametrize(("lesion_mm3", "min_size"), [(0.4, 0.2), (8, 4), (500, 10)])
+def test_the_minimum_size_keeps_the_median_lesion(lesion_mm3, min_size):
+    assert plan(lesion_mm3=lesion_mm3).recipe.mask.min_size == min_size
+
+
+def test_one_slice_is_strided_in_its_plane():
+    assert plan(extent_mm=(200, 200, 1)).recipe.network.axis_strides == [(2, 2, 1)] * 3
+
+
+@pytest.mark.parametrize("scans", [1, 8, 20, 300])
+def test_the_recipes_own_length_holds_its_patches_however_the_batch_grows(scans):
+    steps = own_steps(lambda steps: plan(steps).recipe, scans)
+    patches = steps * plan(steps).recipe.patches.batch_size
+    assert 1 <= patches / (6 * 192 * scans) < 1.34
+
+
 def test_nothing_of_the_published_recipe_is_planned():
     assert not plan(10**5, "cortical", spacing_mm=(0.5, 0.5, 6), lesion_mm3=1e4).reasons
 
@@ -75,10 +99,14 @@ def test_any_survey_gives_a_recipe_whose_file_reads_back(seed, tmp_path):
         lesion_mm3=10 ** generator.uniform(0, 5),
     )
     (tmp_path / "recipe.yaml").write_text(text := planned.as_yaml(), encoding="utf-8")
-    assert plan(config=tmp_path / "recipe.yaml").as_yaml().count("#") == 1
+    assert plan(config=tmp_path / "recipe.yaml").reasons.keys() == {
+        "validation.tuned",
+        "mask.threshold",
+        "mask.min_size",
+    }
     again = load_recipe(tmp_path / "recipe.yaml")
-    assert (again.patch_shape, again.network.axis_strides, again.preprocessing, again.mask) == (
+    assert (again.patch_shape, again.network.axis_strides, again.preprocessing) == (
         planned.recipe.patch_shape, planned.recipe.network.axis_strides,
-        planned.recipe.preprocessing, planned.recipe.mask,
+        planned.recipe.preprocessing,
     )  # fmt: skip
-    assert all(f"  # {reason}\n" in text for reason in planned.reasons.values())
+    assert all(f" {reason}\n" in text for reason in planned.reasons.values())

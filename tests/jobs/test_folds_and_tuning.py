@@ -3,6 +3,7 @@ import shutil
 
 import numpy as np
 import pytest
+import torch
 from safetensors.torch import load_file
 from scipy import special
 
@@ -16,6 +17,7 @@ from tests.helpers import (
     dice,
     load,
     make_cohort,
+    random_unet,
     read_csv,
     save,
     write_csv,
@@ -140,6 +142,40 @@ def test_tuning_again_changes_nothing_and_never_opens_the_test_split(crossed, ca
         jobs.tune(folder, cases, split="test")
 
 
+def test_training_again_keeps_what_was_tuned_since(crossed, cases, tmp_path):
+    folder = shutil.copytree(
+        crossed, tmp_path / "model", ignore=shutil.ignore_patterns("recipe*", "out*")
+    )
+    tuned = jobs.tune(folder, write_csv(cases.with_name("two.csv"), read_csv(cases)[:2]))
+    assert tuned.tuning.scans == 2
+    assert jobs.train(cases, out=folder, **OPTIONS) == tuned
+
+
+def test_a_scan_or_subject_on_both_sides_is_refused(crossed, cases, tmp_path):
+    first, second, *_ = read_csv(cases)
+    twins = write_csv(cases.with_name("twins.csv"), [first, first | {"id": "x", "subject": "x"}])
+    with pytest.raises(InputError, match="are the same scan"):
+        jobs.train(twins, out=tmp_path / "model", **OPTIONS)
+    visits = write_csv(cases.with_name("visits.csv"), [first, second | {"split": "val"}])
+    with pytest.raises(InputError, match="Keep each subject in one split"):
+        jobs.tune(crossed, visits, split="val")
+
+
+def test_an_imported_model_is_tuned_and_fine_tuned(cohort, tmp_path):
+    torch.save(random_unet(outputs=2).state_dict(), tmp_path / "a.pt")
+    jobs.import_weights(tmp_path / "a.pt", channels="flair", out=(folder := tmp_path / "model"))
+
+    def logits(name):
+        jobs.predict(folder, cohort, out=tmp_path / name, split="test")
+        return special.logit(load(tmp_path / name / "s2/probability.nii.gz")[8:20, 8:20, 8:20])
+
+    before, temperature = logits("before"), jobs.tune(folder, cohort).tuning.temperature
+    assert temperature != 1
+    np.testing.assert_allclose(logits("after"), before / temperature, atol=1e-4)
+    further = jobs.train(cohort, out=tmp_path / "further", start=folder, steps=2)
+    assert (further.outputs, further.preprocessing.normalisation) == (2, "zscore")
+
+
 def test_interrupted_folds_resume_to_the_same_model(crossed, cases, tmp_path):
     def interrupt(task, done, *_):
         if task == "Writing out-of-fold results" and done:
@@ -218,7 +254,8 @@ def test_fine_tuning_starts_from_each_member_and_leaves_the_first_model(model, c
     [
         ({"overrides": {"network.widths": [4, 4, 4]}}, (1,), "fix the network's keys"),
         ({"folds": 2}, (1,), "has learned from s0, s1"),
-        ({}, (1, 2), r"has 1 class\(es\), and the masks .* have 2"),
+        ({}, (1, 2), "has the classes 1, and the masks .* have 1, 2"),
+        ({"config": "dynunet"}, (1,), "fix the network's keys"),
     ],
 )
 def test_fine_tuning_refuses_what_the_weights_do_not_allow(

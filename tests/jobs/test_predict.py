@@ -80,7 +80,7 @@ def test_flips_average_each_members_logits_over_all_mirror_images(tmp_path):
 
 def test_only_a_scan_unlike_the_training_scans_gets_a_warning(model, tmp_path, caplog):
     scan = blob_scan(2)[0]
-    striped = scan * np.where(np.arange(26) % 8 < 3, 0.4, 1).astype(np.float32)
+    striped = scan * np.where(np.arange(26) % 8 < 3, 1.6, 1).astype(np.float32)
     scans = {"same": (scan * 30, 1), "thick": (scan[:, :, ::3], 3), "striped": (striped, 1)}
     rows = [
         {"id": name, "flair": save(tmp_path / f"{name}.nii", values, np.diag([1, 1, mm, 1]))}

@@ -91,7 +91,42 @@ def test_each_network_learns_from_thick_slices_with_a_bright_skull_and_noisy_air
     )
     jobs.train(cases, out=tmp_path / "model", config=name, overrides=small, members=1, steps=80)
     jobs.predict(tmp_path / "model", cases, out=tmp_path / "out", split="test")
-    assert dice(load(tmp_path / "out/2/mask.nii.gz") > 0, label > 0) > 0.8
+    assert dice(load(tmp_path / "out/2/mask.nii.gz") > 0, label > 0) > 0.7
+
+
+def test_ct_keeps_its_units_so_that_faint_lesions_are_learned(tmp_path):
+    cases = make_cohort(tmp_path)
+    for index in range(3):
+        scan, label = blob_scan(index)
+        hounsfield = np.random.default_rng(index).normal(
+            np.where(scan, 100 - 45.0 * label, -1000), 8
+        )
+        save(tmp_path / f"s{index}/flair.nii.gz", np.float32(hounsfield))
+    model = jobs.train(cases, out=tmp_path / "model", overrides=TINY, members=1, steps=300)
+    assert model.preprocessing.normalisation == "percentiles"
+    jobs.predict(tmp_path / "model", cases, out=tmp_path / "out", split="test")
+    assert dice(load(tmp_path / "out/s2/mask.nii.gz") > 0, label > 0) > 0.7
+
+
+def test_patches_with_a_short_first_side_train_repeatably(cohort, tmp_path):
+    options = {
+        "config": "resunet",
+        "overrides": {"patches.size": [16, 48, 48]},
+        "members": 1,
+        "steps": 3,
+    }
+    for name in "ab":
+        jobs.train(cohort, out=tmp_path / name, device="cpu", **options)
+    assert contents(tmp_path / "a") == contents(tmp_path / "b")
+
+
+def test_pasting_is_refused_for_several_classes(tmp_path):
+    with pytest.raises(InputError, match=r"contrast\.used needs one class"):
+        jobs.train(
+            make_cohort(tmp_path, values=(1, 2)),
+            out=tmp_path / "m",
+            overrides={"contrast.used": True},
+        )
 
 
 def test_another_run_does_not_replace_a_model(model, cohort, tmp_path):

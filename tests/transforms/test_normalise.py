@@ -37,9 +37,10 @@ def test_depth_is_the_distance_to_the_surface_whatever_holes_lie_inside():
     assert abs(30 * depth(ball, (2, 2, 2)) - expected).max() < 2.1
 
 
-def test_the_ends_of_a_slab_are_no_surface():
+@pytest.mark.parametrize("thickness", [6, 2, 1.95])
+def test_the_ends_of_a_slab_are_no_surface(thickness):
     slab = np.float32(np.hypot(X, Y) < 44)[None, :, :, :5]
-    np.testing.assert_array_equal(depth(slab, (2, 2, 6))[30, 30], 1)
+    np.testing.assert_array_equal(depth(slab, (2, 2, thickness))[30, 30], 1)
 
 
 @pytest.mark.parametrize("dims", [2, 3])
