@@ -35,7 +35,7 @@ class Network(Settings):
     spatial_dims: Literal[2, 3]
     widths: Widths
     strides: Strides
-    norm: Literal["batch", "instance"]
+    norm: Annotated[Literal["batch", "instance"], lower_case]
     residual_units: NonNegativeInt
     dropout: Annotated[float, Field(ge=0, lt=1)]
 

@@ -142,7 +142,7 @@ class Validation(Settings):
     ndsc_r: OpenShare
     subject_share: OpenShare
     min_subjects: Annotated[int, Field(ge=2)]
-    tuned: Annotated[tuple[Tunable, ...], listed]
+    tuned: Annotated[tuple[Annotated[Tunable, lower_case], ...], listed]
 
 
 class Inference(Settings):
@@ -166,7 +166,7 @@ class MaskRule(Settings):
 
     threshold: Threshold
     min_size: NonNegativeFloat
-    size_unit: Literal["voxels", "mm3"]
+    size_unit: Annotated[Literal["voxels", "mm3"], lower_case]
     connectivity: Literal[6, 18, 26]
 
     def min_voxels(self, voxel_volume_mm3: float) -> int:

@@ -55,6 +55,13 @@ def test_a_file_changes_its_base_and_overrides_change_the_file(tmp_path):
     assert (recipe.members, recipe.mask.threshold) == (4, 0.4)
 
 
+def test_letter_case_in_values_makes_no_difference():
+    values = {"network.name": "unet", "network.norm": "instance", "mask.size_unit": "mm3"}
+    values |= {"schedule.decay": "plateau", "patches.size": "auto", "validation.tuned": "min_size"}
+    shouted = {key: value.upper() for key, value in values.items()}
+    assert load_recipe(overrides=shouted) == load_recipe(overrides=values)
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
