@@ -16,7 +16,7 @@ _PANELS |= {"patient_dsc": ("scans", "DSC")}
 # All of them would hide each other. The tables have the rest.
 _SHOWN = (
     *("eoe", "mi", "rmi", "uncertainty"),
-    *("ddu", "ddu_plus", "mean_eoe", "mean_rmi", "mean_uncertainty", "size"),
+    *("p_false", "ddu", "ddu_plus", "mean_eoe", "mean_rmi", "mean_uncertainty", "size"),
     *("psu", "mean_ddu"),
 )
 _BOUND_STYLES = {"ideal": "--", "random": ":"}
