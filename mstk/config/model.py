@@ -129,6 +129,11 @@ class Model(Record, PredictionSettings):
         """The predictions of one scan: the members, times their MC dropout samples."""
         return self.members * self.inference.samples
 
+    @property
+    def learned_scans(self) -> frozenset[str]:
+        """The fingerprints of the scans that the weights are known to have learned from."""
+        return frozenset(self.training.scan_fingerprints if self.training else ())
+
     def untuned(self) -> Self:
         """This model as it was before it was tuned."""
         mask = self.tuning.untuned_mask if self.tuning else self.mask

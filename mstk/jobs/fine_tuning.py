@@ -35,11 +35,6 @@ class Parent:
         default = load_draft()
         return {key: value for key, value in values.items() if draft.get(key) == default.get(key)}
 
-    @property
-    def scan_fingerprints(self) -> tuple[str, ...]:
-        """Of the scans that the weights are known to have learned from."""
-        return self.model.training.scan_fingerprints if self.model.training else ()
-
     def check(self, recipe: Recipe, data: TrainingData, folds: int | None) -> None:
         """Refuse a run that the weights do not fit, or whose folds would not be held out."""
         model = self.model
@@ -62,7 +57,7 @@ class Parent:
                 f"{self.folder} has the classes {some_of(old)}, and the masks of "
                 f"{data.table.source} have {some_of(new)}. Train without --from."
             )
-        known = set(self.scan_fingerprints)
+        known = model.learned_scans
         seen = sorted(name for name, scan in data.scan_fingerprints.items() if scan in known)
         if folds and seen:
             raise InputError(

@@ -77,7 +77,7 @@ class TrainingRun:
             course, timetable, folder, tensorboard=self.tensorboard, progress=self.progress
         )
         learned = {data.scan_fingerprints[case.id] for case in split.training}
-        learned.update(self.parent.scan_fingerprints if self.parent else ())
+        learned.update(self.parent.model.learned_scans if self.parent else ())
         summary = TrainingSummary(
             recipe=self.recipe_name,
             steps=timetable.steps,

@@ -78,7 +78,7 @@ def assign_unseen(models: Mapping[Path, Model], cases: Sequence[Case]) -> list[A
     scans = {case.id: scan_fingerprint(case, channels) for case in cases}
     assignments = []
     for path, candidate in models.items():
-        learned = set(candidate.training.scan_fingerprints if candidate.training else ())
+        learned = candidate.learned_scans
         known = {case.subject for case in cases if scans[case.id] in learned}
         assignments.append(
             Assignment(candidate, path, [c for c in cases if c.subject not in known])
