@@ -3,6 +3,7 @@
 import csv
 import math
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -28,21 +29,21 @@ class Sheet:
     rows: dict[int, tuple[str, ...]]
 
 
-def read_sheet(path: Path, *, key: str) -> Sheet:
-    """Read the table whose header has a `key` column, in any letter case.
+def read_sheet(path: Path, *, key: str, aliases: Sequence[str] = ()) -> Sheet:
+    """Read the table whose header has a `key` column or one of its `aliases`, in any letter case.
 
     The header also tells the separator. Rows above it, empty rows and empty columns are dropped.
     """
     lines = read_text(path).split("\n")
-    start, separator = _find_header(lines, key, path)
+    start, separator = _find_header(lines, [key, *aliases], path)
     (_, header), *body = _parse(lines, start, separator, path)
     named = [index for index, name in enumerate(header) if name]
     names = [header[index].lower() for index in named]
-    if repeated := [name for name in names if names.count(name) > 1]:
+    if repeated := [name for name, uses in Counter(names).items() if uses > 1]:
         raise InputError(f"{path} has two columns named '{repeated[0]}'. Rename or remove one.")
-    table = {}
+    table, is_named = {}, set(named)
     for line, cells in body:
-        if stray := [cell for index, cell in enumerate(cells) if cell and index not in named]:
+        if stray := [cell for index, cell in enumerate(cells) if cell and index not in is_named]:
             raise InputError(
                 f"{path}, line {line}: '{stray[0]}' stands under no column name. Name the "
                 "column, or put quotes around a value that contains the separator."
@@ -61,12 +62,13 @@ def write_sheet(path: Path, columns: Sequence[str], rows: Iterable[Row]) -> None
         writer.writerows([_format(row.get(column)) for column in columns] for row in rows)
 
 
-def _find_header(lines: Sequence[str], key: str, path: Path) -> tuple[int, str]:
+def _find_header(lines: Sequence[str], keys: Sequence[str], path: Path) -> tuple[int, str]:
     for index, line in enumerate(lines):
         for separator in sorted(_SEPARATORS, key=line.count, reverse=True):
-            if key in (cell.strip().strip('"').strip().lower() for cell in line.split(separator)):
+            cells = line.lower().split(separator)
+            if any(cell.strip().strip('"').strip() in keys for cell in cells):
                 return index, separator
-    raise InputError(f"{path} has no '{key}' column. Give a CSV file whose header names one.")
+    raise InputError(f"{path} has no '{keys[0]}' column. Give a CSV file whose header names one.")
 
 
 def _parse(

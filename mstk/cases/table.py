@@ -97,7 +97,7 @@ class CaseTable:
         for line, cells in sheet.rows.items():
             row = dict(zip(columns, cells, strict=True))
             if "split" in row:
-                row["split"] = _split_name(row["split"])
+                row["split"] = split_name(row["split"])
             if not row["id"]:
                 raise InputError(f"{path}, line {line}: the id is empty. Give every row one.")
             if row["id"] in cases:
@@ -123,7 +123,7 @@ class CaseTable:
         """Only the rows of `split`, or all rows for None."""
         if split is None:
             return self
-        chosen = tuple(case for case in self.cases if case.split == _split_name(split))
+        chosen = tuple(case for case in self.cases if case.split == split_name(split))
         if not chosen:
             found = some_of(sorted({case.split for case in self.cases} - {""})) or "none"
             raise InputError(
@@ -201,5 +201,6 @@ def is_image_name(text: str) -> bool:
     return text.lower().endswith(_IMAGE_SUFFIXES)
 
 
-def _split_name(text: str) -> str:
+def split_name(text: str) -> str:
+    """A split as it is spelt in mstk's tables."""
     return _SPLIT_NAMES.get(text.lower(), text.lower())

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import typer
 
 if TYPE_CHECKING:
-    from mstk.jobs import Comparison, Evaluation
+    from mstk.jobs import Comparison, Evaluation, Explanation
 
 _DIGITS = {
     **dict.fromkeys(("dsc", "ndsc", "lesion_f1", "matched_f1"), 3),
@@ -57,6 +57,20 @@ def show_comparison(comparison: "Comparison") -> None:
         )
         show_lines(lines)
     typer.echo(f"All differences are in {comparison.folder}.")
+
+
+def show_explanation(explanation: "Explanation") -> None:
+    """Print each feature set's R², and the traits that matter most."""
+    typer.echo(f"R² for {explanation.target}, in cross-validation and on the test lesions:")
+    lines = {}
+    for name, scores in explanation.quality.items():
+        interval = _interval(scores.cv_r2_ci_low, scores.cv_r2_ci_high, 2)
+        test = "" if math.isnan(scores.test_r2) else f"  test {scores.test_r2:.3f}"
+        lines[f"  {name}"] = f"{scores.cv_r2:6.3f}{interval}{test}"
+    show_lines(lines)
+    if explanation.findings:
+        typer.echo(f"It is highest for: {'; '.join(explanation.findings)}.")
+    typer.echo(f"The coefficients and each lesion's reasons are in {explanation.folder}.")
 
 
 def _interval(low: float, high: float, digits: int) -> str:

@@ -5,6 +5,7 @@ from typing import ClassVar, Literal
 from pydantic import Field
 
 from mstk.config.base import Record, Settings
+from mstk.config.features import FeatureRun
 from mstk.config.model import Classes, FalseOdds
 from mstk.config.recipe import Inference, MaskRule, Threshold
 
@@ -27,11 +28,11 @@ class LesionFilter(Settings):
 
 
 class Run(Record):
-    """The description of a results, evaluation, comparison or demo folder."""
+    """The description of a results, evaluation, comparison, features or demo folder."""
 
     FILE: ClassVar[str] = "run.json"
 
-    kind: Literal["results", "evaluation", "comparison", "demo"]
+    kind: Literal["results", "evaluation", "comparison", "features", "demo"]
     mask: MaskRule
     member_thresholds: tuple[Threshold, ...] | None = None
     p_false: FalseOdds | None = None
@@ -41,6 +42,7 @@ class Run(Record):
     maps: tuple[str, ...] = ()
     classes: Classes
     networks: NetworkRun | None = None
+    features: FeatureRun | None = None
     conventions: dict[str, str | float]
     second: "Run | None" = None
     """In a comparison, the settings of the second predictions. The rest describes the first."""

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import nibabel as nib
@@ -28,7 +28,8 @@ _MM_PER_UNIT_CODE = {1: 1000.0, 3: 0.001}  # NIfTI's codes for metres and microm
 class Grid:
     """A 3D voxel grid. `affine` maps voxel indices to RAS millimetres.
 
-    `header` is the one that the grid was read from; outputs copy its geometry fields.
+    `header` is the one that the grid was read from; outputs copy its geometry fields. So a grid
+    that is `turned`, `resized` or `moved` serves for reading only.
     """
 
     shape: tuple[int, ...]
@@ -101,6 +102,31 @@ class Grid:
         """RAS millimetres of voxel indices of shape (n, 3)."""
         return nib.affines.apply_affine(self.affine, indices)
 
+    def to_indices(self, points_mm: NDArray) -> NDArray[np.intp]:
+        """The voxels that hold RAS points of shape (n, 3). They may lie off the grid."""
+        indices = nib.affines.apply_affine(np.linalg.inv(self.affine), points_mm)
+        return np.floor(indices + 0.5).astype(np.intp)
+
+    def turned(self, orientation: str) -> "Grid":
+        """The same voxels, with their axes in `orientation`."""
+        undone = orientations.inv_ornt_aff(self._turn_to(orientation), self.shape)
+        return replace(self, shape=self.shape_at(orientation), affine=self.affine @ undone)
+
+    def resized(self, shape: Sequence[int]) -> "Grid":
+        """The grid onto which `resample` brings a volume."""
+        steps = np.divide(self.shape, shape)
+        stretch = nib.affines.from_matvec(np.diag(steps), (steps - 1) / 2)
+        return replace(self, shape=tuple(shape), affine=self.affine @ stretch)
+
+    def moved(self, motion: "Motion") -> "Grid":
+        """The grid whose voxels lie where `motion` takes these."""
+        return replace(self, affine=motion.matrix @ self.affine)
+
+    @property
+    def directions(self) -> NDArray[np.float64]:
+        """A column per axis, with its unit vector in RAS."""
+        return self.affine[:3, :3] / self.spacing_mm()
+
     def mismatch(self, reference: "Grid") -> str | None:
         """How this grid differs from `reference`, as words that go between their two names.
 
@@ -137,6 +163,27 @@ class Grid:
     @property
     def _axes(self) -> NDArray:
         return orientations.io_orientation(self.affine)
+
+
+@dataclass(frozen=True, eq=False)
+class Motion:
+    """An affine map of RAS millimetres, as a 4×4 `matrix`."""
+
+    matrix: NDArray[np.float64]
+
+    @classmethod
+    def of(cls, linear: NDArray, shift_mm: Sequence[float]) -> Self:
+        return cls(nib.affines.from_matvec(np.reshape(linear, (3, 3)), shift_mm))
+
+    @property
+    def inverse(self) -> "Motion":
+        return Motion(np.linalg.inv(self.matrix))
+
+    @property
+    def stretches(self) -> NDArray[np.float64]:
+        """The factors by which it scales its three principal directions; negative if it mirrors."""
+        linear = self.matrix[:3, :3]
+        return np.linalg.svd(linear, compute_uv=False) * np.sign(np.linalg.det(linear))
 
 
 @dataclass(frozen=True, eq=False)

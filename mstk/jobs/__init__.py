@@ -8,6 +8,7 @@ from mstk.jobs.comparison import Comparison, compare
 from mstk.jobs.demonstration import demo
 from mstk.jobs.description import info
 from mstk.jobs.evaluation import Evaluation, evaluate
+from mstk.jobs.feature_extraction import features
 from mstk.jobs.importing import import_weights
 from mstk.jobs.measuring import uncertainty
 from mstk.jobs.prediction import predict
@@ -21,6 +22,7 @@ __all__ = [
     "compare",
     "demo",
     "evaluate",
+    "features",
     "import_weights",
     "info",
     "predict",

@@ -18,6 +18,7 @@ from mstk.config.plan import TrainingPlan
 from mstk.config.planning import RECIPE_FILE, check_draft, plan_recipe
 from mstk.config.recipe import Recipe
 from mstk.errors import InputError, some_of
+from mstk.extras import require_extra
 from mstk.files import PathLike, check_output, write_text
 from mstk.jobs.fine_tuning import Parent
 from mstk.jobs.out_of_fold import OUT_OF_FOLD
@@ -58,7 +59,7 @@ def train(
     started, folder = time.monotonic(), Path(out)
     _check_length(minutes, steps)
     if tensorboard:
-        history.require_tensorboard()
+        require_extra("tensorboard", "--tensorboard")
     parent = None if start is None else Parent.load(Path(start), folder)
     draft = _draft(config, parent, overrides or {}, members=members, seed=seed)
     sketch, table = check_draft(draft), CaseTable.read(cases)

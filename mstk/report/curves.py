@@ -7,9 +7,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from mstk.files import atomic
 from mstk.metrics.calibration import Reliability
 from mstk.metrics.retention import Retention
+from mstk.report.saving import save_figure
 
 _PANELS = {"ndsc": ("voxels", "nDSC"), "lesion_f1": ("lesions", "Lesion F1")}
 _PANELS |= {"patient_dsc": ("scans", "DSC")}
@@ -41,7 +41,7 @@ def draw_reliability(path: Path, classes: Mapping[str, Reliability]) -> None:
     if len(classes) <= _MOST_IN_LEGEND:
         for text in shares.legend(loc="upper left", fontsize="small").get_texts():
             text.set_parse_math(False)  # Class names are the user's.
-    _save(figure, path)
+    save_figure(figure, path)
 
 
 def draw_retention(path: Path, classes: Sequence[Mapping[str, Retention]]) -> None:
@@ -59,7 +59,7 @@ def draw_retention(path: Path, classes: Sequence[Mapping[str, Retention]]) -> No
             xlabel=f"Share of {things} left uncorrected",
             ylabel=name if len(classes) == 1 else f"{name}, mean of {len(classes)} classes",
         )
-    _save(figure, path)
+    save_figure(figure, path)
 
 
 def _draw_panel(axes: Axes, retention: Retention) -> None:
@@ -74,8 +74,3 @@ def _draw_panel(axes: Axes, retention: Retention) -> None:
                 label=f"{name} ({areas[name]:.3f})",
             )
     axes.legend(fontsize="small", title="measure (area)", title_fontsize="small")
-
-
-def _save(figure: Figure, path: Path) -> None:
-    with atomic(path) as scratch:
-        figure.savefig(scratch, dpi=110)

@@ -1,12 +1,10 @@
 """The record of a training run: its CSV log, its figure, and TensorBoard's events."""
 
-import importlib.util
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 
 from mstk.cases.sheets import write_sheet
-from mstk.errors import InputError
 from mstk.files import atomic
 
 LOG_FILE, FIGURE_FILE, TENSORBOARD_FOLDER = "training_log.csv", "learning_curves.png", "tensorboard"
@@ -28,12 +26,6 @@ class Epoch:
 def write_log(folder: Path, epochs: Sequence[Epoch]) -> None:
     """Write the CSV log."""
     write_sheet(folder / LOG_FILE, [field.name for field in fields(Epoch)], map(asdict, epochs))
-
-
-def require_tensorboard() -> None:
-    """Refuse to go on without the optional dependency."""
-    if importlib.util.find_spec("tensorboard") is None:
-        raise InputError("--tensorboard needs TensorBoard. Install it: pip install tensorboard")
 
 
 def write_tensorboard(folder: Path, epoch: Epoch) -> None:

@@ -12,10 +12,8 @@ _PERCENTILES = (1, 90)  # Unlike z-scores, these barely move with atrophy or les
 _FIELD_STEP_MM, _FIELD_SIGMA_MM, _FIELD_ROUNDS = 4.0, 15.0, 6
 _TISSUE_SPREAD = 0.12
 _LEVEL_WEIGHT = 0.01  # Far from any tissue, the field falls back to the scan's level.
-BODY = 0.2 * TISSUE
-_DEPTH_STEP_MM, _CLOSING_STEPS = 2.0, 3
-_SLICE_AXIS_ODDS = (1, 1.1, 1.33)  # Slices are along the last axis, unless another is far thicker.
-DEEPEST_MM = 30.0
+BODY_SHARE = 0.2
+BODY = BODY_SHARE * TISSUE
 
 
 def normalise(channel: NDArray[np.float32], method: Normalisation) -> NDArray[np.float32]:
@@ -43,8 +41,8 @@ def flatten(channel: NDArray[np.float32], spacing_mm: Sequence[float]) -> None:
     """
     from scipy.ndimage import gaussian_filter  # slow to import
 
-    sample, step_mm = _sampled(channel, spacing_mm, _FIELD_STEP_MM)
-    level = _tissue_level(sample) or _tissue_level(channel)
+    sample, step_mm = sampled(channel, spacing_mm, _FIELD_STEP_MM)
+    level = tissue_level(sample) or tissue_level(channel)
     if not level:
         return
     sample = sample / level
@@ -59,35 +57,12 @@ def flatten(channel: NDArray[np.float32], spacing_mm: Sequence[float]) -> None:
     channel *= resample(TISSUE / (level * field), channel.shape)
 
 
-def depth(image: NDArray[np.float32], spacing_mm: Sequence[float]) -> NDArray[np.float32]:
-    """How far each voxel of flattened channels lies below the surface, as a share of `DEEPEST_MM`.
-
-    Sulci are closed, and holes such as the ventricles filled, slice by slice. The first and last
-    slices are no surface, since a scan may stop short of the head's ends.
-    """
-    from scipy import ndimage
-
-    samples = [_sampled(channel, spacing_mm, _DEPTH_STEP_MM) for channel in image]
-    body = np.any([sample > BODY for sample, _ in samples], axis=0)
-    in_plane = np.arange(3) != np.argmax(np.multiply(spacing_mm, _SLICE_AXIS_ODDS))
-    neighbours = np.ones(1 + 2 * in_plane, bool)
-    margins = in_plane[:, None] * [_CLOSING_STEPS + 1] * [1, 1]
-    grown = ndimage.binary_dilation(np.pad(body, margins), neighbours, _CLOSING_STEPS)
-    filled = ndimage.binary_fill_holes(grown, neighbours)
-    filled = ndimage.binary_erosion(filled, neighbours, _CLOSING_STEPS)
-    unpadded = tuple(
-        slice(margin, margin + n) for margin, n in zip(margins[:, 0], body.shape, strict=True)
-    )
-    depth_mm = ndimage.distance_transform_edt(filled, samples[0][1])[unpadded]
-    return resample(np.minimum(depth_mm / DEEPEST_MM, 1), image.shape[1:])
-
-
 def lesion_contrast(channels: NDArray, lesions: NDArray[np.bool_]) -> NDArray[np.float64]:
     """For each flattened channel, how far the lesions' median lies above the tissue."""
     return np.median(channels[:, lesions], axis=1).astype(np.float64) - TISSUE
 
 
-def _tissue_level(values: NDArray) -> float:
+def tissue_level(values: NDArray) -> float:
     """The median of what is clearly brighter than air; 0 if nothing is above 0."""
     values = values[values > 0]
     if not values.size:
@@ -96,7 +71,7 @@ def _tissue_level(values: NDArray) -> float:
     return float(np.median(values[values > bright.mean() / 2]))
 
 
-def _sampled(volume: NDArray, spacing_mm: Sequence[float], mm: float) -> tuple[NDArray, NDArray]:
+def sampled(volume: NDArray, spacing_mm: Sequence[float], mm: float) -> tuple[NDArray, NDArray]:
     """The centres of equal cells of about `mm`, and the cells' sides."""
     sides_mm = np.multiply(volume.shape, spacing_mm)
     counts = np.clip(np.round(sides_mm / mm), 1, volume.shape).astype(int)

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from mstk.cases.images import scan_support
 from mstk.config.recipe import Preprocessing
 from mstk.images.geometry import Grid, Placement, bounding_box
-from mstk.transforms.normalise import depth, flatten, normalise
+from mstk.transforms.depth import depth
+from mstk.transforms.normalise import flatten, normalise
 
 IGNORED = 255
 """The class number of voxels that count in no loss."""

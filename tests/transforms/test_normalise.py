@@ -4,7 +4,8 @@ from scipy import ndimage
 
 from mstk.config.loading import load_recipe
 from mstk.images.geometry import Grid
-from mstk.transforms.normalise import depth, flatten, normalise
+from mstk.transforms.depth import depth
+from mstk.transforms.normalise import flatten, normalise
 from mstk.transforms.prepare import prepare_scan
 from tests.helpers import blob_scan
 

@@ -1,0 +1,186 @@
+"""The commands that make, use and describe models."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from mstk.cli.console import exit_if_failed, reporting
+from mstk.cli.options import (
+    Cases,
+    Device,
+    Maps,
+    ModelFolder,
+    Out,
+    Precision,
+    Split,
+)
+from mstk.cli.results import show_lines, show_summary
+
+
+def demo(out: Out, device: Device = "auto") -> None:
+    """Train, predict and evaluate on synthetic scans."""
+    from mstk import jobs
+
+    with reporting() as progress:
+        evaluation = jobs.demo(out, device=device, progress=progress)
+    show_summary(evaluation)
+    typer.echo(
+        f"These scans are synthetic. Each lesion's uncertainty is the 'ddu' column of "
+        f"{out / 'results' / 'lesions.csv'}: the higher, the more doubtful."
+    )
+
+
+def train(
+    cases: Cases,
+    out: Out,
+    config: Annotated[
+        str,
+        Option(
+            metavar="NAME|FILE",
+            help="lesions, resunet, dynunet, segresnet, cortical, cortical-mcdp or a file.",
+        ),
+    ] = "lesions",
+    changes: Annotated[
+        list[str] | None,
+        Option("--set", metavar="KEY=VALUE", help="Change a recipe key. May be repeated."),
+    ] = None,
+    channels: Annotated[
+        str | None, Option(metavar="A,B", help="The input columns. Default: all that hold scans.")
+    ] = None,
+    members: Annotated[int | None, Option(help="The size of the ensemble.")] = None,
+    minutes: Annotated[float | None, Option(help="The time for the whole command.")] = None,
+    steps: Annotated[int | None, Option(help="Steps per member, instead of --minutes.")] = None,
+    seed: Annotated[int | None, Option(help="Another seed gives other members.")] = None,
+    folds: Annotated[
+        int | None, Option(metavar="K", help="Also cross-validate by subject, and tune on that.")
+    ] = None,
+    start: Annotated[
+        Path | None, Option("--from", metavar="MODEL", help="Fine-tune a copy of this model.")
+    ] = None,
+    precision: Precision = "auto",
+    device: Device = "auto",
+    tensorboard: Annotated[bool, Option("--tensorboard", help="Also log for TensorBoard.")] = False,
+) -> None:
+    """Train an ensemble. The same command again resumes it."""
+    from mstk import jobs
+    from mstk.config.loading import parse_override
+
+    with reporting() as progress:
+        jobs.train(
+            cases,
+            out=out,
+            config=config,
+            overrides=dict(map(parse_override, changes or ())),
+            channels=channels,
+            members=members,
+            minutes=minutes,
+            steps=steps,
+            seed=seed,
+            folds=folds,
+            start=start,
+            precision=precision,
+            device=device,
+            tensorboard=tensorboard,
+            progress=progress,
+        )
+
+
+def tune(
+    model: ModelFolder,
+    cases: Cases,
+    split: Split = None,
+    precision: Precision = "auto",
+    device: Device = "auto",
+) -> None:
+    """Fit a model's threshold, minimum size and p_false to held-out scans."""
+    from mstk import jobs
+
+    with reporting() as progress:
+        jobs.tune(model, cases, split=split, precision=precision, device=device, progress=progress)
+        lines = jobs.info(model)
+    show_lines({heading: lines[heading] for heading in ("Mask", "Tuning")})
+
+
+def import_weights(
+    weights: Annotated[list[Path], Argument(metavar="WEIGHTS...", help="A file per member.")],
+    channels: Annotated[str, Option(metavar="A,B", help="The input channels, in order.")],
+    out: Out,
+    strides: Annotated[
+        str | None, Option(metavar="2,2,2", help="Default: 2 at every level.")
+    ] = None,
+    threshold: Annotated[float, Option(help="The probability at which a mask is cut.")] = 0.5,
+    dropout: Annotated[
+        float, Option(help="The dropout of training. Above 0, prediction uses MC dropout.")
+    ] = 0.0,
+    orientation: Annotated[
+        str | None, Option(metavar="RAS", help="The orientation of the training scans.")
+    ] = None,
+    spacing: Annotated[
+        str | None, Option(metavar="1,1,1", help="The spacing of the training scans, in mm.")
+    ] = None,
+) -> None:
+    """Make a model from MONAI UNet state dicts."""
+    from mstk import jobs
+
+    with reporting():
+        jobs.import_weights(
+            weights,
+            channels=channels,
+            out=out,
+            strides=strides,
+            threshold=threshold,
+            dropout=dropout,
+            orientation=orientation,
+            spacing_mm=spacing,
+        )
+        lines = jobs.info(out)
+    show_lines(lines)
+
+
+def predict(
+    model: ModelFolder,
+    cases: Annotated[
+        Path, Argument(metavar="CASES|SCAN", help="A case table, a results folder or one scan.")
+    ],
+    out: Out,
+    split: Split = None,
+    window: Annotated[
+        int | None, Option(help="Use fixed windows of this side instead of fitted ones.")
+    ] = None,
+    precision: Precision = "auto",
+    samples: Annotated[int | None, Option(help="MC dropout passes per member.")] = None,
+    flips: Annotated[
+        bool | None, Option(help="Average over the mirror images that training used.")
+    ] = None,
+    maps: Maps = None,
+    device: Device = "auto",
+) -> None:
+    """Segment scans, and measure every lesion's uncertainty."""
+    from mstk import jobs
+
+    with reporting() as progress:
+        result = jobs.predict(
+            model,
+            cases,
+            out=out,
+            split=split,
+            window=window,
+            precision=precision,
+            samples=samples,
+            flips=flips,
+            maps=maps or (),
+            device=device,
+            progress=progress,
+        )
+    exit_if_failed(result)
+
+
+def info(model: ModelFolder) -> None:
+    """Describe a model."""
+    from mstk import jobs
+
+    with reporting():
+        lines = jobs.info(model)
+    show_lines(lines)

@@ -1,0 +1,1 @@
+"""Where lesions lie, and the regression that says what makes them uncertain."""

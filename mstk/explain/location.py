@@ -1,0 +1,73 @@
+"""Where lesions lie within the brain, with no atlas."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.ndimage import map_coordinates
+
+from mstk.images.geometry import bounding_box
+from mstk.radiomics.patches import Features, Patches
+from mstk.transforms.depth import DEPTH_STEP_MM, below_surface_mm
+from mstk.transforms.normalise import BODY_SHARE, normalise, sampled, tissue_level
+
+
+@dataclass(frozen=True, eq=False)
+class Body:
+    """The brain, or the head of a scan with its skull, in cells of `step_mm` and in RAS order."""
+
+    cells: NDArray[np.bool_]
+    step_mm: NDArray[np.float64]
+    spacing_mm: NDArray[np.float64]
+
+    @classmethod
+    def find(
+        cls, roi: NDArray[np.bool_] | None, channels: Sequence[NDArray], spacing_mm: NDArray
+    ) -> Self | None:
+        """The `roi`, or else what is clearly brighter than air. None if there is neither."""
+        images = list(channels) if roi is None else [roi]
+        samples = [sampled(image, spacing_mm.tolist(), DEPTH_STEP_MM) for image in images]
+        cells = np.any([_tissue(sample) for sample, _ in samples], axis=0)
+        return cls(cells, samples[0][1], spacing_mm) if cells.any() else None
+
+    def contains(self, indices: NDArray[np.intp]) -> NDArray[np.bool_]:
+        """For voxels of the scan, of shape (3, n)."""
+        return self.cells[tuple(np.rint(self._in_cells(indices)).astype(np.intp))]
+
+    def sample(self, count: int) -> NDArray[np.float64]:
+        """The centres of up to `count` cells, as indices of the scan of shape (n, 3)."""
+        cells = np.argwhere(self.cells)
+        return (cells[:: len(cells) // count + 1] + 0.5) * self.step_mm / self.spacing_mm - 0.5
+
+    def location_features(self, patches: Patches) -> Features:
+        """Positions run from −1 to 1 across the body's bounding box."""
+        box = bounding_box(self.cells)
+        first, end = np.array([[part.start, part.stop] for part in box]).T[..., None]
+        places = self._in_cells(patches.indices)
+        position = (patches.mean(places) + 0.5 - first) / (end - first) * 2 - 1
+        first = np.maximum(first - 1, 0)  # One empty cell all round is the surface.
+        cropped = self.cells[tuple(map(slice, first[:, 0], end[:, 0] + 1))]
+        depths = below_surface_mm(cropped, self.step_mm, self.spacing_mm.tolist())
+        # A cell's depth reaches to the centre of an empty one, half a cell beyond the surface.
+        depth = map_coordinates(depths, places - first, order=1, mode="nearest")
+        depth = np.maximum(depth - self.step_mm.min() / 2, 0)
+        return {
+            "location_left_right": position[0],
+            "location_back_front": position[1],
+            "location_bottom_top": position[2],
+            "location_off_midline": abs(position[0]),
+            "location_depth_mm": patches.mean(depth),
+            "location_least_depth_mm": patches.reduce(np.minimum, depth),
+        }
+
+    def _in_cells(self, indices: NDArray[np.intp]) -> NDArray[np.float64]:
+        return (indices + 0.5) * (self.spacing_mm / self.step_mm)[:, None] - 0.5
+
+
+def _tissue(sample: NDArray) -> NDArray[np.bool_]:
+    if sample.dtype == bool:
+        return sample
+    shifted = normalise(sample, "tissue")
+    return shifted > BODY_SHARE * tissue_level(shifted)

@@ -1,0 +1,75 @@
+"""The rows of one case in features.csv."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from mstk.arrays.doubts import Prediction
+from mstk.arrays.tables import Table, against_truth, join
+from mstk.cases.images import CaseImages, scan_support
+from mstk.cases.sheets import Row
+from mstk.config.features import Radiomics
+from mstk.explain.location import Body
+from mstk.images.geometry import Grid
+from mstk.jobs.atlas_files import AtlasFiles
+from mstk.jobs.case_truth import Truth
+from mstk.radiomics.extraction import lesion_features
+from mstk.radiomics.patches import Patches
+from mstk.report.overlay import Overlay
+
+
+@dataclass(frozen=True, eq=False)
+class CaseFeatures:
+    """`lesions` is as in a results folder. `cells` and `overlay` say how well an atlas fits."""
+
+    grid: Grid
+    lesions: Table
+    features: Table
+    cells: Row
+    overlay: Overlay | None
+
+    @classmethod
+    def of(
+        cls,
+        stored: CaseImages,
+        prediction: Prediction,
+        truth: Truth | None,
+        channel_names: Sequence[str],
+        settings: Radiomics,
+        atlas_files: AtlasFiles | None,
+    ) -> "CaseFeatures":
+        """Features are taken in RAS order, so that they do not depend on how a scan is stored."""
+        grid = stored.grid.turned("RAS")
+        images, spacing_mm = CaseImages(stored.case, grid, stored.reference), grid.spacing_mm()
+        listed = Patches.of(prediction.lesions, spacing_mm.tolist())
+        turned = grid.to_indices(stored.grid.to_world(listed.indices.T)).T
+        patches = Patches(np.ascontiguousarray(turned), listed.sizes, spacing_mm)
+
+        scans, roi = images.channels(channel_names), images.optional_mask("roi")
+        channels, body = (
+            dict(zip(channel_names, scans, strict=True)),
+            Body.find(roi, scans, spacing_mm),
+        )
+        region = scan_support(scans) if scans else None
+        if region is not None and roi is not None and roi.any():
+            region &= roi
+        features: Table = lesion_features(patches, channels, region, settings)
+        if body:
+            features |= body.location_features(patches)
+        cells, overlay = {}, None
+        if atlas_files:
+            atlas, cells = atlas_files.bring_to(images, channels, body)
+            features |= atlas.locate(patches, grid)
+            overlay = Overlay.of(scans[0], grid, atlas.at) if scans else None
+        return cls(stored.grid, _lesion_table(prediction, truth), features, cells, overlay)
+
+
+def _lesion_table(prediction: Prediction, truth: Truth | None) -> Table:
+    return join(
+        [
+            prediction.lesion_table(index)
+            | (against_truth(lesions, truth.lesions[index], truth.ignore) if truth else {})
+            for index, lesions in enumerate(prediction.lesions)
+        ]
+    )

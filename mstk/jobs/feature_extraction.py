@@ -1,0 +1,203 @@
+"""`mstk features`."""
+
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from mstk.arrays.doubts import Prediction
+from mstk.cases.channels import channel_names, find_channels, require_channels
+from mstk.cases.feature_table import FEATURES_FILE
+from mstk.cases.folders import folder_names
+from mstk.cases.images import CaseImages
+from mstk.cases.members import with_published_masks
+from mstk.cases.sheets import Row, write_sheet
+from mstk.cases.table import TABLE_FILE, Case, CaseTable
+from mstk.cases.truth import TruthColumns
+from mstk.config.features import FeatureRun, Radiomics
+from mstk.config.run import Run
+from mstk.errors import InputError, some_of
+from mstk.files import PathLike, check_output
+from mstk.jobs.case_prediction import PREDICTION_COLUMNS, PredictionFiles
+from mstk.jobs.case_truth import Truth
+from mstk.jobs.cohort import Cohort, CohortResult
+from mstk.jobs.cohort_classes import find_classes, given_classes
+from mstk.jobs.lesion_rows import QUALITY_COLUMNS, lesion_rows
+from mstk.jobs.outputs import (
+    continued_run,
+    has_own_results,
+    holds_run,
+    source_run,
+    start_run,
+    write_cases,
+)
+from mstk.progress import Progress, no_progress
+
+if TYPE_CHECKING:
+    from mstk.jobs.case_features import CaseFeatures
+
+logger = logging.getLogger(__name__)
+
+_OVERLAY_FILE = "atlas.png"
+_CONVENTIONS: dict[str, str | float] = {
+    "features": "IBSI, in 3D, on the scan's own voxels; GLCM and GLRLM with all directions merged",
+    "grey_levels": "counted from 1 at each lesion's minimum",
+    "coordinates": "RAS millimetres",
+}
+
+
+def features(
+    cases: PathLike,
+    *,
+    out: PathLike,
+    split: str | None = None,
+    channels: str | Sequence[str] | None = None,
+    atlas: PathLike | None = None,
+    atlas_labels: PathLike | None = None,
+    template: PathLike | None = None,
+    bins: int | None = None,
+    bin_width: float | None = None,
+    normalisation: str = "zscore",
+    connectivity: int | None = None,
+    classes: str | Sequence[str | int] | None = None,
+    progress: Progress = no_progress,
+) -> CohortResult:
+    """Write features.csv: each lesion's measures, radiomics and location.
+
+    The lesions are those of the prediction, or of the truth in a table without predictions.
+    Intensities become `bins` grey levels (by default 32), or levels of `bin_width`, after a
+    `normalisation` of `zscore` or `none`. `atlas` is a label image, whose names are in
+    `atlas_labels`. With its `template`, it is registered to each scan. `classes` is as in
+    `uncertainty`.
+    """
+    # SciPy and scikit-image are slow to import.
+    from mstk.jobs.atlas_files import ATLAS_COLUMNS, AtlasFiles
+    from mstk.jobs.case_features import CaseFeatures
+
+    settings = Radiomics.chosen(normalisation, bins, bin_width)
+    table, folder = with_published_masks(CaseTable.read(cases).select(split)), Path(out)
+    image, names, scan = (Path(each) if each else None for each in (atlas, atlas_labels, template))
+    if (names or scan) and not image:
+        raise InputError("--atlas-labels and --template belong to an atlas. Give it with --atlas.")
+    lesions = _CohortLesions(table, channels, connectivity, classes, progress)
+    if scan and not lesions.channels:
+        raise InputError(f"{table.source} has no scans to register --template to. Add a channel.")
+    pictures = {
+        name: f"{safe}/{_OVERLAY_FILE}"
+        for name, safe in folder_names([case.id for case in table.cases]).items()
+    }
+    check_output(
+        folder,
+        [Run.FILE, TABLE_FILE, FEATURES_FILE, *pictures.values()],
+        ours=holds_run(folder, "features"),
+        inputs=[*table.files(), *filter(None, (image, names, scan))],
+    )
+    atlas_files = AtlasFiles.read(image, names, scan) if image else None
+    lesions.check()
+
+    def extract(case: Case) -> CaseFeatures:
+        return CaseFeatures.of(*lesions.read(case), lesions.channels, settings, atlas_files)
+
+    found, failures = lesions.cohort.run("Extracting", extract), lesions.cohort.failures
+    described = FeatureRun(
+        channels=lesions.channels,
+        radiomics=settings,
+        atlas=image.name if image else None,
+        template=scan.name if scan else None,
+    )
+    run = lesions.run.model_copy(update={"features": described})
+    start_run(folder, run, table, [FEATURES_FILE, *pictures.values()])
+    write_sheet(folder / FEATURES_FILE, _columns(found), _rows(lesions.cohort.cases, found, run))
+    for name, each in found.items():
+        if each.overlay:
+            each.overlay.draw(folder / pictures[name])
+    cells = {name: each.cells for name, each in found.items()}
+    write_cases(table, folder, ATLAS_COLUMNS if image else [], cells, failures)
+    count = sum(len(each.lesions["lesion"]) for each in found.values())
+    logger.info("%d lesion(s) in %d scan(s): %s", count, len(found), folder / FEATURES_FILE)
+    return CohortResult(folder, tuple(found), failures)
+
+
+class _CohortLesions:
+    """Reads each case's lesions, with whatever is known of their uncertainty and their truth."""
+
+    def __init__(
+        self,
+        table: CaseTable,
+        channels: str | Sequence[str] | None,
+        connectivity: int | None,
+        classes: str | Sequence[str | int] | None,
+        progress: Progress,
+    ) -> None:
+        earlier, self._is_own = source_run(table), has_own_results(table)
+        self._truth = TruthColumns.of(table)
+        self._is_predicted = any(column in table.headings for column in PREDICTION_COLUMNS)
+        if not self._is_predicted and not any(map(self._truth.of_case, table.cases)):
+            raise InputError(
+                f"{table.source} has no lesions. Give a folder from `mstk predict`, or name masks "
+                "in a 'prediction' or 'label' column."
+            )
+        self._classes = given_classes(classes, self._truth, earlier)
+        self.channels = _choose_channels(table, channels, earlier)
+        self.cohort = Cohort(table.cases, progress)
+        self.run = continued_run(earlier, "features", _CONVENTIONS, None, None, connectivity)
+        self._files: Mapping[str, PredictionFiles] = {}
+        if not self._is_predicted:
+            logger.info("The table has no predictions, so the features are of the true lesions.")
+
+    def check(self) -> None:
+        """Check every file from its header, and find the classes."""
+        self._files = self.cohort.run("Checking", self._check)
+        images = {name: files.images for name, files in self._files.items()}
+        sources = {name: files.sources[0] for name, files in self._files.items() if files.sources}
+        found = self._classes or find_classes(self.cohort, images, sources, self._truth, masks=True)
+        self.run = self.run.model_copy(update={"classes": found})
+
+    def read(self, case: Case) -> tuple[CaseImages, Prediction, Truth | None]:
+        files, run, truth = self._files[case.id], self.run, None
+        if self._truth.of_case(case):
+            truth = Truth.read(files.images, self._truth, run.classes, run.mask.connectivity)
+        if truth and not self._is_predicted:
+            return files.images, Prediction(truth.lesions), None
+        return files.images, files.read(run), truth
+
+    def _check(self, case: Case) -> PredictionFiles:
+        truth = self._truth.of_case(case)
+        if self._is_predicted:
+            files = PredictionFiles.open(case, self.channels, is_own=self._is_own)
+        else:
+            files = PredictionFiles(CaseImages.on_grid_of(case, (*truth, "label")[0]), (), False)
+        files.images.check([*truth, *self.channels, *filter(case.has, ["roi"])])
+        return files
+
+
+def _choose_channels(
+    table: CaseTable, given: str | Sequence[str] | None, earlier: Run | None
+) -> tuple[str, ...]:
+    if given is not None:
+        require_channels(table, chosen := channel_names(given))
+        return chosen
+    seen = earlier.networks.channels if earlier and earlier.networks else ()
+    chosen = tuple(
+        dict.fromkeys([*(c for c in seen if c in table.headings), *find_channels(table)])
+    )
+    if masks := [name for name in table.other_image_columns if name not in chosen]:
+        logger.info("Taken for masks, not scans: %s. --channels overrides that.", some_of(masks))
+    if not chosen:
+        logger.warning("%s has no scans, so there are no features of intensity.", table.source)
+    return chosen
+
+
+def _columns(found: Mapping[str, "CaseFeatures"]) -> list[str]:
+    known = [name for each in found.values() for name in each.lesions]
+    measures = [name for name in known if name not in ("voxels", "i", "j", "k", *QUALITY_COLUMNS)]
+    names = ["id", "subject", "split", "class", "lesion", "x_mm", "y_mm", "z_mm", "ddu", *measures]
+    names += ["iou_adj", *(name for name in QUALITY_COLUMNS if name in known)]
+    return list(dict.fromkeys(names + [name for each in found.values() for name in each.features]))
+
+
+def _rows(cases: Sequence[Case], found: Mapping[str, "CaseFeatures"], run: Run) -> Iterator[Row]:
+    for case in cases:
+        each = found[case.id]
+        for row in lesion_rows(case.id, each.lesions | each.features, each.grid, run.classes):
+            yield {**row, "subject": case.subject, "split": case.split}
