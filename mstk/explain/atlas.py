@@ -98,7 +98,7 @@ class Atlas:
         cells = np.bincount(patches.owners * side + self.at(points), None, len(patches) * side)
         overlaps = cells.reshape(-1, side)[:, 1:] / patches.sizes[:, None]
         region, gap_mm = overlaps.argmax(axis=1), np.zeros(len(patches))
-        if (apart := ~overlaps.any(axis=1)).any():
+        if (apart := overlaps.max(axis=1) == 0).any():
             rim = KDTree(self.grid.to_world(self.rim), balanced_tree=False, compact_nodes=False)
             outside = patches.spread(apart)
             gaps, nearest = rim.query(points[outside])
@@ -118,7 +118,7 @@ class Atlas:
 
 def _on(grid: Grid, points_mm: NDArray) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
     indices = grid.to_indices(points_mm)
-    return indices, ((indices >= 0) & (indices < grid.shape)).all(axis=1)
+    return indices, np.all((indices >= 0) & (indices < grid.shape), axis=1)
 
 
 def _slug(name: str) -> str:

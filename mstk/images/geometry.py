@@ -169,7 +169,7 @@ class Grid:
 class Motion:
     """An affine map of RAS millimetres, as a 4×4 `matrix`."""
 
-    matrix: NDArray[np.float64]
+    matrix: NDArray
 
     @classmethod
     def of(cls, linear: NDArray, shift_mm: Sequence[float]) -> Self:

@@ -67,7 +67,9 @@ class Head:
         foreground = ndimage.binary_fill_holes(small > np.median(bright) / 5, in_slice)
         if not foreground.any():
             raise InputError(f"{source} is blank. Export it again.")
-        return cls(np.minimum(small, np.percentile(bright, 99)), upright.resized(sides), foreground)
+        return cls(
+            np.minimum(small, np.percentile(bright, 99)), upright.resized(small.shape), foreground
+        )
 
     @cached_property
     def centre_mm(self) -> NDArray[np.float64]:

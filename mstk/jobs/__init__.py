@@ -8,6 +8,7 @@ from mstk.jobs.comparison import Comparison, compare
 from mstk.jobs.demonstration import demo
 from mstk.jobs.description import info
 from mstk.jobs.evaluation import Evaluation, evaluate
+from mstk.jobs.explanation import Explanation, explain
 from mstk.jobs.feature_extraction import features
 from mstk.jobs.importing import import_weights
 from mstk.jobs.measuring import uncertainty
@@ -19,9 +20,11 @@ __all__ = [
     "CohortResult",
     "Comparison",
     "Evaluation",
+    "Explanation",
     "compare",
     "demo",
     "evaluate",
+    "explain",
     "features",
     "import_weights",
     "info",

@@ -57,7 +57,8 @@ class CaseFeatures:
         features: Table = lesion_features(patches, channels, region, settings)
         if body:
             features |= body.location_features(patches)
-        cells, overlay = {}, None
+        cells: Row = {}
+        overlay = None
         if atlas_files:
             atlas, cells = atlas_files.bring_to(images, channels, body)
             features |= atlas.locate(patches, grid)

@@ -26,7 +26,7 @@ class Distribution:
 
     @classmethod
     def of(
-        cls, lesions: int, owners: NDArray[np.intp], *axes: NDArray, counts: NDArray | None = None
+        cls, lesions: int, owners: NDArray, *axes: NDArray, counts: NDArray | None = None
     ) -> "Distribution":
         """Count entries, whose values are whole numbers from 0. The arrays are broadcast."""
         sides = [int(values.max(initial=0)) + 1 for values in axes]

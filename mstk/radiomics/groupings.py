@@ -5,12 +5,13 @@ neighbours of the same level (NGLDM). All three have the same formulas.
 """
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
 from mstk.radiomics.distribution import Distribution
 from mstk.radiomics.levels import Levels
-from mstk.radiomics.patches import DIRECTIONS, Features, PerLesion
+from mstk.radiomics.patches import DIRECTIONS, Features
 
 
 def glrlm_features(levels: Levels) -> Features:
@@ -67,7 +68,7 @@ def ngldm_features(levels: Levels) -> Features:
 
 
 def _features(
-    matrix: Distribution, possible: PerLesion, group: str, extent: str, words: tuple[str, str]
+    matrix: Distribution, possible: NDArray, group: str, extent: str, words: tuple[str, str]
 ) -> Features:
     level, size = matrix.axes
     by_level = {"low_grey_level": 1 / level**2, "high_grey_level": level**2}

@@ -49,7 +49,7 @@ def volume_and_area(patches: Patches) -> tuple[PerLesion, PerLesion]:
         np.bincount(owners, each, len(patches))
         for each in (volumes, area_of.take(cubes).sum(axis=0))
     )
-    return abs(volume), area
+    return np.abs(volume, dtype=float), area.astype(float)
 
 
 def hulls(patches: Patches) -> NDArray[np.float64]:

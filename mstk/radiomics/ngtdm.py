@@ -41,8 +41,8 @@ def ngtdm_features(levels: Levels) -> Features:
 
 def _over_pairs(p: NDArray, ps: NDArray) -> NDArray[np.float64]:
     """Each lesion's four sums over all ordered pairs of the levels that it has."""
-    lesions, (lesion, level) = len(p), np.nonzero(p)
-    p, ps, level = p[lesion, level], ps[lesion, level], level + 1.0
+    lesions, (lesion, column) = len(p), np.nonzero(p)
+    p, ps, level = p[lesion, column], ps[lesion, column], column + 1.0
     later = np.searchsorted(lesion, lesion, side="right") - np.arange(len(lesion)) - 1
     sums = np.zeros((4, len(p)))
     step = _PAIRS_AT_ONCE // (later.max(initial=0) + 1) + 1

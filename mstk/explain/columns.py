@@ -1,0 +1,177 @@
+"""Which columns of a table may serve as features, and which lesions are learned from."""
+
+import fnmatch
+import logging
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mstk.arrays.doubts import MEAN_GIVEN, PATIENT_DOUBTS
+from mstk.cases.feature_table import FeatureTable
+from mstk.errors import InputError, some_of
+from mstk.explain.nested import Problem
+from mstk.explain.words import is_known
+from mstk.uncertainty.false_lesions import P_FALSE
+from mstk.uncertainty.lesion import LESION_MEASURES
+
+logger = logging.getLogger(__name__)
+
+IOU = "iou_adj"
+ONLY_IOU, NO_IOU, ALL = "only_iou", "no_iou", "all"
+FEWEST_SUBJECTS, FEWEST_LESIONS, MAX_FEATURES = 4, 40, 2500
+_MEASURES = (*LESION_MEASURES, P_FALSE, MEAN_GIVEN, IOU, "max_iou")
+_OWN = (*_MEASURES, *PATIENT_DOUBTS, "type", "x_mm", "y_mm", "z_mm", "region", "support", "members")
+_TELLING = re.compile(
+    r"(?<![a-z])(ddu|lsu|psu|unc|uncertainty|prob|probs|probability|logits?|confidence|eoe|exe|mi"
+    r"|epkl|rmi|(mean|predictive)_entropy|mutual_information|iou|dice|n?dsc|truth|gt|tp|fp"
+    r"|label|id|index|fold|seed|unnamed|diagnostics)(?![a-z])|^(patient|case|scan|row|number)$"
+)
+_RADIOMIC = re.compile(r"firstorder|glcm|glrlm|glszm|gldzm|gldm|ngtdm")
+
+
+@dataclass(frozen=True, eq=False)
+class FeatureSet:
+    """The `problem` has the lesions at `rows` of the table, with the features of these `names`."""
+
+    names: tuple[str, ...]
+    rows: NDArray[np.intp]
+    problem: Problem
+    tested: NDArray[np.bool_]
+
+
+@dataclass(frozen=True, eq=False)
+class Selection:
+    """The `target` in all rows of the table, and the feature `sets` that can be fitted."""
+
+    target: NDArray[np.float64]
+    sets: Mapping[str, FeatureSet]
+
+    @classmethod
+    def of(
+        cls, table: FeatureTable, target: str, exclude: Sequence[str], label_class: str | None
+    ) -> Self:
+        """Sets with `iou_adj` use only the lesions that have a truth."""
+        y, rows, subjects = (
+            _target(table, target),
+            _of_class(table, label_class),
+            table.keys["subject"],
+        )
+        is_test, known = _test_rows(table, rows), ~np.isnan(y)
+
+        def feature_set(columns: Mapping[str, NDArray], rows: NDArray[np.intp]) -> FeatureSet:
+            X = np.stack([values[rows] for values in columns.values()], axis=1)
+            problem = Problem(X, y[rows], subjects[rows], (known & ~is_test)[rows])
+            return FeatureSet(tuple(columns), rows, problem, (known & is_test)[rows])
+
+        if lack := _lack(y, subjects, rows[(known & ~is_test)[rows]], target):
+            raise InputError(f"{table} {lack}")
+        features = _features(table, target, exclude, rows[(known & ~is_test)[rows]])
+        sets = {NO_IOU: feature_set(features, rows)} if features else {}
+        iou = (
+            table.numbers(IOU)
+            if IOU in table.cells and not _matches(IOU, [target, *exclude])
+            else None
+        )
+        if iou is not None and len(true := rows[~np.isnan(iou[rows])]):
+            if lack := _lack(y, subjects, true[(known & ~is_test)[true]], target):
+                logger.warning(
+                    "%s is left out. Counting only lesions with it, %s %s", IOU, table, lack
+                )
+            else:
+                sets = {ONLY_IOU: feature_set({IOU: iou}, true), **sets}
+                sets |= {ALL: feature_set(features | {IOU: iou}, true)} if features else {}
+        if not sets:
+            raise InputError(f"{table} has no features that vary. Make them with `mstk features`.")
+        return cls(y, sets)
+
+
+def _target(table: FeatureTable, target: str) -> NDArray[np.float64]:
+    values = table.numbers(target) if target in table.cells else None
+    if values is None or np.isnan(values).all():
+        others = [name for name in _MEASURES if any(table.cells.get(name, ()))]
+        advice = "Uncertainty needs predictions with two or more members."
+        raise InputError(
+            f"{table} has no numbers in a column '{target}'. "
+            + (f"Choose --target from {some_of(others, len(others))}." if others else advice)
+        )
+    return values
+
+
+def _of_class(table: FeatureTable, name: str | None) -> NDArray[np.intp]:
+    classes = sorted(set(table.keys["class"].tolist()))
+    if name is None:
+        if len(classes) > 1:
+            logger.info("The classes %s are pooled. --class chooses one.", some_of(classes))
+        return np.arange(len(table.places))
+    rows = np.flatnonzero(np.char.lower(table.keys["class"]) == name.strip().lower())
+    if not len(rows):
+        raise InputError(f"{table} has no class '{name}'. It has: {some_of(classes) or 'none'}.")
+    return rows
+
+
+def _test_rows(table: FeatureTable, rows: NDArray[np.intp]) -> NDArray[np.bool_]:
+    splits, subjects = table.keys["split"], table.keys["subject"]
+    if unknown := sorted(set(splits.tolist()) - {"", "train", "val", "test"}):
+        raise InputError(f"{table} has the split '{unknown[0]}'. Use train, val or test.")
+    is_test = splits == "test"
+    if both := sorted(set(subjects[is_test].tolist()) & set(subjects[~is_test].tolist())):
+        raise InputError(
+            f"{table} has {some_of(both)} both in and outside the split 'test'. Keep each subject "
+            "on one side."
+        )
+    if is_test[rows].all():
+        logger.info(
+            "All lesions are of the split 'test'. They are cross-validated, with no test score."
+        )
+        return ~is_test
+    return is_test
+
+
+def _lack(y: NDArray, subjects: NDArray, rows: NDArray[np.intp], target: str) -> str | None:
+    count = len(set(subjects[rows]))
+    if count < FEWEST_SUBJECTS or len(rows) < FEWEST_LESIONS:
+        return (
+            f"has {len(rows)} lesion(s) of {count} subject(s) to learn {target} from, and nested "
+            f"cross-validation needs at least {FEWEST_LESIONS} lesions of {FEWEST_SUBJECTS} "
+            "subjects. Add more scans, such as those of `mstk train --folds`."
+        )
+    if np.ptp(y[rows]) == 0:
+        return f"has the same {target} for every lesion, so there is nothing to explain."
+    return None
+
+
+def _features(
+    table: FeatureTable, target: str, exclude: Sequence[str], fitted: NDArray[np.intp]
+) -> dict[str, NDArray[np.float64]]:
+    if idle := [each for each in exclude if not any(_matches(n, [each]) for n in table.cells)]:
+        raise InputError(f"{table} has no column like {some_of(idle)}. Correct --exclude.")
+    names = [n for n in table.cells if n not in (*_OWN, target) and not _matches(n, exclude)]
+    telling = [n for n in names if _TELLING.search(n) and not (is_known(n) or _RADIOMIC.search(n))]
+    if telling:
+        logger.warning(
+            "No features, since their names suggest an uncertainty, a probability, the truth or "
+            "an identifier: %s. Rename any that is a feature.",
+            some_of(telling, 20),
+        )
+    columns = {name: table.numbers(name) for name in names if name not in telling}
+    if texts := [name for name, values in columns.items() if values is None]:
+        logger.info("No features, since they hold text: %s.", some_of(texts))
+    features = {
+        name: values
+        for name, values in sorted(columns.items())  # The order of columns must not matter.
+        if values is not None and np.fmax.reduce(values[fitted]) > np.fmin.reduce(values[fitted])
+    }
+    if len(features) > MAX_FEATURES:
+        raise InputError(
+            f"{table} has {len(features):,} features, and the limit is {MAX_FEATURES:,}. Leave "
+            "some out with --exclude."
+        )
+    return features
+
+
+def _matches(name: str, patterns: Sequence[str]) -> bool:
+    return any(name == pattern or fnmatch.fnmatchcase(name, pattern) for pattern in patterns)

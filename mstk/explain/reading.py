@@ -1,0 +1,132 @@
+"""A study as a person reads it: coefficients, near-duplicates, and each lesion's reasons."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.stats import rankdata
+
+from mstk.arrays.tables import Table, select
+from mstk.explain.study import Study
+from mstk.explain.words import SIZE, VOLUME_COLUMNS, Trait, is_known, trait_of
+from mstk.ratios import ratio
+
+NEAR_DUPLICATE = 0.9
+_REASONS_EACH_WAY, _LEAST_OF_LARGEST = 3, 0.2
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    """`names` are those of the study's features."""
+
+    study: Study
+    names: Sequence[str]
+
+    @cached_property
+    def coefficients(self) -> Table:
+        """A row per feature, the strongest first.
+
+        A selected feature is a near-duplicate of the strongest one that it follows closely and
+        that is none itself. That one's `group_coefficient` adds theirs up, with their signs.
+        """
+        fits = self.study.coefficients
+        mean, selected = fits.mean(axis=0), (fits != 0).mean(axis=0)
+        order, leaders = np.argsort(-abs(mean), kind="stable"), np.full(len(mean), -1)
+        for feature in order[selected[order] > 0]:
+            if leaders[feature] < 0:
+                alike = abs(self._correlations[feature]) >= NEAR_DUPLICATE
+                leaders[alike & (leaders < 0) & (selected > 0)] = leaders[feature] = feature
+        everyone = np.arange(len(mean))
+        leaders = np.where(leaders < 0, everyone, leaders)
+        leads, correlation = leaders == everyone, self._correlations[everyone, leaders]
+        together = np.bincount(leaders, mean * np.where(leads, 1, np.sign(correlation)), len(mean))
+        names = np.array(self.names)
+        table = {
+            "feature": names,
+            "coefficient": mean,
+            "sd": fits.std(axis=0, ddof=1),
+            "selected": selected,
+            "logarithmic": self.study.logged.mean(axis=0),
+            "high_value_means": np.array([trait.word(sign) for trait, sign in self._traits]),
+            "near_duplicate_of": np.where(leads, "", names[leaders]),
+            "correlation": np.where(leads, np.nan, correlation),
+            "near_duplicates": np.bincount(leaders[~leads], minlength=len(mean)),
+            "group_coefficient": np.where(leads, together, np.nan),
+        }
+        return select(table, order)
+
+    def reasons(self) -> Table:
+        """For each lesion, given as a `row`, the traits that raise and lower its prediction most.
+
+        Near-duplicates often get opposite coefficients, so only a whole trait's sum is telling.
+        """
+        traits, sums, directions = self._by_trait
+        ranked = np.argsort(-abs(sums), axis=1, kind="stable")
+        sizes = np.take_along_axis(sums, ranked, axis=1)
+        places = np.where(sizes > 0, np.cumsum(sizes > 0, axis=1), np.cumsum(sizes < 0, axis=1))
+        counts = (abs(sizes) > _LEAST_OF_LARGEST * abs(sizes[:, :1])) & (
+            places <= _REASONS_EACH_WAY
+        )
+        row, place = np.nonzero(counts)
+        chosen, contribution = ranked[row, place], sizes[row, place]
+        feature, words = np.zeros(len(row), np.intp), np.empty(len(row), object)
+        for index in np.unique(chosen):
+            here, (trait, members) = chosen == index, traits[index]
+            pulls = self.study.contributions[np.ix_(row[here], members)]
+            feature[here] = members[(pulls * np.sign(contribution[here, None])).argmax(axis=1)]
+            words[here] = np.where(directions[row[here], index] > 0, trait.high, trait.low)
+        return {
+            "row": row,
+            "rank": counts.cumsum(axis=1)[row, place],
+            "reason": words,
+            "contribution": contribution,
+            "feature": np.array(self.names)[feature],
+            "value": self.study.problem.X[row, feature],
+        }
+
+    def findings(self, count: int = 4) -> tuple[str, ...]:
+        """The traits that raise the target, from the one that moves it most."""
+        traits, sums, directions = self._by_trait
+        fitted = self.study.problem.fitted
+        slopes = ratio(
+            (sums * directions)[fitted].sum(axis=0),
+            np.linalg.norm(directions[fitted], axis=0),
+            empty=0,
+        )
+        order = np.argsort(-abs(slopes), kind="stable")[:count]
+        least = _LEAST_OF_LARGEST * abs(slopes).max()
+        return tuple(traits[n][0].word(slopes[n]) for n in order if abs(slopes[n]) > least)
+
+    @cached_property
+    def _correlations(self) -> NDArray[np.float64]:
+        """Spearman's, between the features. A missing value has the middle rank."""
+        problem = self.study.problem
+        ranks = rankdata(problem.X[problem.fitted], axis=0, nan_policy="omit")
+        middle = (np.count_nonzero(~np.isnan(ranks), axis=0) + 1) / 2
+        centred = np.nan_to_num(ranks - middle)
+        units = ratio(centred, np.linalg.norm(centred, axis=0), empty=0)
+        return units.T @ units
+
+    @cached_property
+    def _traits(self) -> list[tuple[Trait, int]]:
+        """Much of the texture of small lesions only counts their voxels, and is called size."""
+        traits = list(map(trait_of, self.names))
+        for volume in [self.names.index(name) for name in VOLUME_COLUMNS if name in self.names][:1]:
+            for index in np.flatnonzero(abs(self._correlations[volume]) >= NEAR_DUPLICATE).tolist():
+                if is_known(self.names[index]):
+                    traits[index] = SIZE, int(np.sign(self._correlations[volume, index]))
+        return traits
+
+    @cached_property
+    def _by_trait(self) -> tuple[list[tuple[Trait, NDArray[np.intp]]], NDArray, NDArray]:
+        """The traits with their features; each lesion's contribution from each, and its side."""
+        members: dict[Trait, list[int]] = {}
+        for index, (trait, _) in enumerate(self._traits):
+            members.setdefault(trait, []).append(index)
+        weights = abs(self.study.coefficients).mean(axis=0) * [sign for _, sign in self._traits]
+        sums = [self.study.contributions[:, each].sum(axis=1) for each in members.values()]
+        sides = [self.study.scaled[:, each] @ weights[each] for each in members.values()]
+        traits = [(trait, np.array(each)) for trait, each in members.items()]
+        return traits, np.transpose(sums), np.transpose(sides)
