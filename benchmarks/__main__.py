@@ -5,7 +5,7 @@ import os
 import tempfile
 from pathlib import Path
 
-from benchmarks import matching, prediction, training, uncertainty
+from benchmarks import explanation, matching, prediction, radiomics, training, uncertainty
 from benchmarks.measure import apart, describe_machine
 
 SUITES = {
@@ -13,6 +13,8 @@ SUITES = {
     "training": training.run,
     "uncertainty": uncertainty.run,
     "matching": matching.run,
+    "radiomics": radiomics.run,
+    "explanation": explanation.run,
 }
 
 

@@ -3,7 +3,6 @@
 import json
 import statistics
 import subprocess
-import sys
 from functools import partial
 from pathlib import Path
 
@@ -12,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from benchmarks.measure import apart, print_ratio, typical_seconds
+from benchmarks.measure import apart, environment, print_ratio, typical_seconds
 from mstk import arrays
 from mstk.lesions.components import find_lesions
 from mstk.metrics.detection import detection
@@ -25,7 +24,8 @@ CONNECTIVITY, MATCH_IOU = 26, 0.5
 
 
 def run(data: Path, work: Path, rounds: int) -> None:
-    python, paths = _install_panoptica(work), _write_pairs(data, work)
+    # panoptica needs an older NumPy than mstk is tested with.
+    python, paths = environment(work / "panoptica", [PANOPTICA]), _write_pairs(data, work)
     peer = [python, Path(__file__).with_name("panoptica_peer.py"), *paths]
     theirs, ours = [], []
     for _ in range(rounds):
@@ -43,15 +43,6 @@ def run(data: Path, work: Path, rounds: int) -> None:
         )
         print_ratio("panoptica / mstk", panoptica / matching, "2 or more")
         print_ratio("panoptica / mstk with surfaces and tables", panoptica / everything, "none")
-
-
-def _install_panoptica(work: Path) -> Path:
-    """It needs an older NumPy than mstk is tested with, so it gets an environment of its own."""
-    python = work / "panoptica" / "bin" / "python"
-    if not python.exists():
-        subprocess.run([sys.executable, "-m", "venv", work / "panoptica"], check=True)
-    subprocess.run([python, "-m", "pip", "install", "--quiet", PANOPTICA], check=True)
-    return python
 
 
 def _write_pairs(data: Path, work: Path) -> list[Path]:

@@ -4,6 +4,7 @@ import logging
 import multiprocessing
 import resource
 import statistics
+import subprocess
 import sys
 import timeit
 from collections.abc import Callable
@@ -47,6 +48,15 @@ def apart(function: Callable) -> tuple[float, float]:
     """A function's result and peak memory in GB, from a fresh process."""
     with ProcessPoolExecutor(1, mp_context=multiprocessing.get_context("spawn")) as pool:
         return pool.submit(_with_peak, function).result()
+
+
+def environment(folder: Path, packages: list[str], base: str = sys.executable) -> Path:
+    """The Python of an environment of its own, for peers that cannot share mstk's."""
+    python = folder / "bin" / "python"
+    if not python.exists():
+        subprocess.run([base, "-m", "venv", folder], check=True)
+    subprocess.run([python, "-m", "pip", "install", "--quiet", *packages], check=True)
+    return python
 
 
 def typical_seconds(work: Callable, runs: int = 7) -> float:

@@ -4,6 +4,7 @@ It runs in the peers' own environment: PEER RESULT.json BOXES.npz…
 """
 
 import json
+import logging
 import statistics
 import sys
 import timeit
@@ -18,6 +19,8 @@ BINS = 32
 
 def by_mirp(image: np.ndarray, mask: np.ndarray) -> dict[str, float]:
     import mirp
+
+    logging.disable(logging.INFO)
 
     (table,) = mirp.extract_features(
         image=image,

@@ -1,7 +1,7 @@
-"""The two ways in for users' own arrays, with the checks that those need."""
+"""The ways in for users' own arrays, with the checks that those need."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -9,9 +9,12 @@ from numpy.typing import ArrayLike, NDArray
 from mstk.arrays.doubts import Prediction, as_uncertainty
 from mstk.arrays.measured import Measured
 from mstk.arrays.scores import Scene, ScoreRule, Scores, score_class
+from mstk.arrays.tables import Table, describe_numbered, join
+from mstk.cases.images import scan_support
+from mstk.config.features import Radiomics
 from mstk.config.model import Classes, LabelClass
 from mstk.errors import InputError, some_of
-from mstk.images.labels import LabelMap, is_binary
+from mstk.images.labels import LabelMap, classes_of, is_binary
 from mstk.images.probabilities import as_probabilities, foreground
 from mstk.lesions.components import find_lesions, lesions_by_class
 from mstk.uncertainty.ensemble import Ensemble
@@ -83,8 +86,7 @@ def score(
         raise InputError(f"label is {label}. Give the value of a foreground class.")
     true = _labels(truth, "truth", np.shape(truth))
     shape = true.labels.shape
-    if np.shape(spacing_mm) != (len(shape),) or not all(0 < s < math.inf for s in spacing_mm):
-        raise InputError(f"spacing_mm is {spacing_mm}. Give {len(shape)} sides above 0.")
+    _check_spacing(spacing_mm, shape)
     given = None
     if uncertainty is not None:
         given = as_uncertainty(_shaped(uncertainty, "uncertainty", shape), "uncertainty")
@@ -110,6 +112,53 @@ def score(
     scene = Scene(spacing_mm, math.prod(spacing_mm), counted, ignored)
     wanted = find_lesions(_of_class(true, label), connectivity=connectivity)
     return score_class(predicted, index, wanted, scene, rule)
+
+
+def features(
+    lesions: Measured | ArrayLike,
+    channels: Mapping[str, ArrayLike] | None = None,
+    *,
+    spacing_mm: Sequence[float],
+    region: ArrayLike | None = None,
+    connectivity: int = 18,
+    bins: int | None = None,
+    bin_width: float | None = None,
+    normalisation: str = "zscore",
+) -> Table:
+    """The radiomics of each lesion of a mask, or of what `measure` returned.
+
+    `channels` has the scans by name. `region` is the tissue in which they are z-scored, and with
+    which lesions are compared: by default their non-zero voxels. Intensities become `bins` grey
+    levels (by default 32), or levels of `bin_width`. A 2D image is a slice 1 mm thick.
+    """
+    from mstk.radiomics.extraction import lesion_features  # SciPy is slow to import.
+    from mstk.radiomics.patches import Patches
+
+    settings = Radiomics.chosen(normalisation, bins, bin_width)
+    if isinstance(lesions, Measured):
+        found, table = lesions.lesions_per_class, lesions.lesions
+    else:
+        labels = _labels(lesions, "lesions", np.shape(lesions))
+        classes = classes_of(labels.values)
+        numbers = labels.class_numbers(classes)
+        found = lesions_by_class(numbers, len(classes), connectivity=connectivity)
+        table = join([describe_numbered(found, index) for index in range(len(found))])
+    shape = found[0].shape
+    _check_spacing(spacing_mm, shape)
+    scans = {k: np.atleast_3d(_shaped(v, k, shape)) for k, v in (channels or {}).items()}
+    for name, scan in scans.items():
+        if scan.dtype.kind not in "iuf" or not np.isfinite([scan.min(), scan.max()]).all():
+            raise InputError(f"{name} must hold real numbers, and no NaN or infinite ones.")
+    tissue = scan_support(list(scans.values())) if scans and region is None else None
+    if region is not None:
+        tissue = np.atleast_3d(_shaped(region, "region", shape) != 0)
+    patches = Patches.of(found, (*spacing_mm, 1.0)[:3])
+    return table | lesion_features(patches, scans, tissue, settings)
+
+
+def _check_spacing(spacing_mm: Sequence[float], shape: tuple[int, ...]) -> None:
+    if np.shape(spacing_mm) != (len(shape),) or not all(0 < s < math.inf for s in spacing_mm):
+        raise InputError(f"spacing_mm is {spacing_mm}. Give {len(shape)} sides above 0.")
 
 
 def _by_member_and_class(members: ArrayLike, class_axis: int | None) -> NDArray:

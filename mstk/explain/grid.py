@@ -18,7 +18,7 @@ L1_RATIOS = (1.0, 0.75, 0.5, 0.25, 0.0)
 SHAPE = (len(ALPHAS), len(L1_RATIOS), EIGHTHS)
 """The simplest models come first, and so win ties."""
 # Among near-duplicates, descent creeps on for thousands of sweeps that barely change a prediction.
-_SWEEPS = 200
+_SWEEPS = 100
 
 
 def parameters(point: int) -> dict[str, float]:

@@ -20,7 +20,8 @@ from mstk.explain.pipeline import make_pipeline
 from mstk.parallel import in_parallel, thread_count
 
 FOLDS = 5
-_TREES, _LESIONS_PER_TREE, _FEATURES_PER_SPLIT, _LEAF = 64, 1000, 0.25, 5
+_TREES, _LESIONS_PER_TREE, _LEAF = 50, 1000, 5
+_SHARE_PER_SPLIT, _FEWEST_PER_SPLIT = 0.25, 16
 REST = -1
 """The fold of the lesions that are predicted, but never fitted."""
 
@@ -76,7 +77,7 @@ def forest_predictions(problem: Problem) -> NDArray[np.float64]:
         learned = problem.fitted & (folds != fold)
         forest = RandomForestRegressor(
             _TREES,
-            max_features=_FEATURES_PER_SPLIT,
+            max_features=min(max(_SHARE_PER_SPLIT, _FEWEST_PER_SPLIT / problem.X.shape[1]), 1.0),
             min_samples_leaf=_LEAF,
             max_samples=min(_LESIONS_PER_TREE, np.count_nonzero(learned)),
             random_state=0,

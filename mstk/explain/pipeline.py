@@ -17,8 +17,8 @@ from mstk.ratios import ratio
 EIGHTHS = 8
 _LONG_TAIL = 0.2  # Such a feature's mean lies in the lowest fifth of its range.
 _SAME_VALUE = 1e-8
-# Splitting only every quarter of a standard deviation makes the tree three times as fast.
-_SPLITS_PER_SD = 4
+# Splitting only every half of a standard deviation makes the tree three times as fast.
+_SPLITS_PER_SD = 2
 _LEAF_SHARE, _SMALLEST_LEAF = 0.01, 5
 _MOST_ITERATIONS = 2000
 

@@ -41,7 +41,8 @@ class Reading:
         everyone = np.arange(len(mean))
         leaders = np.where(leaders < 0, everyone, leaders)
         leads, correlation = leaders == everyone, self._correlations[everyone, leaders]
-        together = np.bincount(leaders, mean * np.where(leads, 1, np.sign(correlation)), len(mean))
+        signs = np.where(leads, 1, np.sign(correlation))
+        together = np.array([np.bincount(leaders, fit * signs, len(mean)) for fit in fits])
         names = np.array(self.names)
         table = {
             "feature": names,
@@ -53,7 +54,8 @@ class Reading:
             "near_duplicate_of": np.where(leads, "", names[leaders]),
             "correlation": np.where(leads, np.nan, correlation),
             "near_duplicates": np.bincount(leaders[~leads], minlength=len(mean)),
-            "group_coefficient": np.where(leads, together, np.nan),
+            "group_coefficient": np.where(leads, together.mean(axis=0), np.nan),
+            "group_sd": np.where(leads, together.std(axis=0, ddof=1), np.nan),
         }
         return select(table, order)
 

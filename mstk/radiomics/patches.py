@@ -42,9 +42,9 @@ class Patches:
 
     @classmethod
     def of(cls, classes: Sequence[Lesions], spacing_mm: Sequence[float]) -> Self:
-        """The lesions of 3D masks, in the order of their numbers."""
+        """The lesions in the order of their numbers. A 2D mask is one slice."""
         voxels = [each.voxels[np.argsort(each.numbers, kind="stable")] for each in classes]
-        indices = np.array(np.unravel_index(np.concatenate(voxels), classes[0].shape))
+        indices = np.array(np.unravel_index(np.concatenate(voxels), (*classes[0].shape, 1)[:3]))
         sizes = np.concatenate([each.sizes for each in classes])
         return cls(indices, sizes, np.asarray(spacing_mm, float))
 

@@ -1,6 +1,5 @@
 """The figures of an explanation: its coefficients, and predicted against actual."""
 
-import textwrap
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +12,7 @@ from numpy.typing import NDArray
 from mstk.arrays.tables import Table, select
 from mstk.report.saving import save_figure
 
-_SHOWN, _LONGEST_NAME = 15, 64
+_SHOWN, _LONGEST_NAME = 12, 70
 _COLOURS = {"raises": "#c0504d", "lowers": "#4477aa", "test": "#ee7733"}
 
 
@@ -29,18 +28,16 @@ class Panel:
 
 
 def draw_coefficients(path: Path, target: str, panels: Mapping[str, Panel]) -> None:
-    """The strongest coefficients of each set, with their standard deviation over the fits."""
-    tops = [
-        select(each.coefficients, np.flatnonzero(each.coefficients["selected"] > 0)[:_SHOWN])
-        for each in panels.values()
-    ]
+    """Each set's strongest groups of near-duplicates, whose effect no one feature shows."""
+    tops = [_strongest(each.coefficients) for each in panels.values()]
     heights = [0.36 * max(len(top["feature"]), 1) + 0.3 for top in tops]
     figure = Figure(figsize=(10, sum(heights) + 0.6 * len(tops) + 0.4), layout="constrained")
     rows = figure.subplots(len(tops), squeeze=False, height_ratios=heights)[:, 0]
     for axes, panel, top in zip(rows, panels.values(), tops, strict=True):
         _draw_bars(axes, top)
         axes.set_title(panel.title, loc="left", fontsize="medium")
-    label = f"Change in {target} for one standard deviation more of the feature"
+    label = f"Change in {target} for one standard deviation more of a feature"
+    label += "\nBars: with its near-duplicates, ± the standard deviation over fits. Dots: alone."
     rows[-1].set_xlabel(label, parse_math=False)
     save_figure(figure, path)
 
@@ -72,20 +69,25 @@ def draw_predictions(path: Path, target: str, panels: Mapping[str, Panel]) -> No
     save_figure(figure, path)
 
 
+def _strongest(coefficients: Table) -> Table:
+    leaders = select(
+        coefficients, (coefficients["selected"] > 0) & (coefficients["near_duplicate_of"] == "")
+    )
+    return select(leaders, np.argsort(-abs(leaders["group_coefficient"]), kind="stable")[:_SHOWN])
+
+
 def _draw_bars(axes: Axes, top: Table) -> None:
-    places, values = np.arange(len(top["feature"])), top["coefficient"]
+    places, values = np.arange(len(top["feature"])), top["group_coefficient"]
     colours = np.where(values > 0, _COLOURS["raises"], _COLOURS["lowers"])
-    axes.barh(places, values, xerr=top["sd"], color=colours, error_kw={"linewidth": 1})
+    axes.barh(places, values, xerr=top["group_sd"], color=colours, error_kw={"linewidth": 1})
+    axes.plot(top["coefficient"], places, "o", color="white", markeredgecolor="black", markersize=4)
     axes.axvline(0, color="black", linewidth=0.8)
-    place_of = {name: place + 1 for place, name in enumerate(top["feature"])}
     names, notes = [], []
     for place, name in enumerate(top["feature"]):
-        meaning, leader = top["high_value_means"][place], top["near_duplicate_of"][place]
-        lines = [f"{place + 1}. {name}"] + [f"({meaning})"] * (meaning != f"high {name}")
-        names.append("\n".join(textwrap.wrap(line, _LONGEST_NAME)[0] for line in lines))
-        alike = f"\nnear-duplicate of {place_of[leader]}" if leader else ""
-        if count := top["near_duplicates"][place]:
-            alike = f"\n{count} near-duplicate(s)"
+        meaning, count = top["high_value_means"][place], top["near_duplicates"][place]
+        lines = [name] if meaning == f"high {name}" else [meaning, f"({name})"]
+        names.append("\n".join(line[:_LONGEST_NAME] for line in lines))
+        alike = f"\n{count} near-duplicate(s)" if count else ""
         notes.append(f"in {top['selected'][place]:.0%} of fits{alike}")
     axes.set_yticks(places, names, fontsize=8, parse_math=False)
     axes.secondary_yaxis("right").set_yticks(places, notes, fontsize=8)
