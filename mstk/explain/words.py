@@ -33,7 +33,7 @@ _GENERAL = (
         "shape_(asphericity|spherical_disproportion|(hull|ellipsoid)_area_density)",
     ),
     (Trait("elongated", "not elongated"), "shape_elongation", None),
-    (Trait("thin", "thick"), "shape_flatness", None),
+    (Trait("flattened", "not flattened"), "shape_flatness", None),
     (Trait("towards the left", "towards the right"), "location_left_right", None),
     (Trait("towards the back", "towards the front"), "location_back_front", None),
     (Trait("low in the brain", "high in the brain"), "location_bottom_top", None),

@@ -10,6 +10,7 @@ from typer.testing import CliRunner
 
 from mstk import jobs
 from mstk.cli.main import app
+from tests.explain import tables
 from tests.helpers import TINY, contents, make_cohort, make_ensembles, read_csv
 
 ROOT = Path(__file__).parents[2]
@@ -71,6 +72,24 @@ def test_the_options_of_uncertainty_evaluate_and_compare_reach_their_jobs(tmp_pa
     assert f"{gap:+.3f}  (95% interval" in shown
 
 
+def test_the_options_of_features_and_explain_reach_their_jobs(cohort, tmp_path):
+    options = ["--split=test", "--channels=FLAIR", "--bin-width=5", "--normalisation=none"]
+    assert mstk("features", cohort, "--out", tmp_path / "f", *options).exit_code == 0
+    row = read_csv(tmp_path / "f" / "features.csv")[0]
+    assert row["id"] == "s2"
+    assert float(row["flair_intensity_mean"]) == pytest.approx(160, abs=2)
+    assert float(row["flair_histogram_maximum"]) == float(row["flair_intensity_range"]) // 5 + 1
+    too_few = mstk("explain", tmp_path / "f", "--out", tmp_path / "e", "--target=shape_volume_mm3")
+    assert (too_few.exit_code, "at least 40 lesions" in too_few.stderr) == (2, True)
+
+    table = tables.write(tmp_path / "own.csv", tables.lesions())
+    options = ["--seeds=1", "--no-figures", "--exclude=iou_adj,other_*"]
+    shown = mstk("explain", table, "--out", tmp_path / "e", *options).stdout
+    assert "It is highest for: small; low contrast on flair." in shown
+    assert [row["features"] for row in read_csv(tmp_path / "e" / "quality.csv")] == ["2"]
+    assert not list((tmp_path / "e").glob("*.png"))
+
+
 def test_the_commands_default_to_what_the_jobs_do(tmp_path):
     table = make_ensembles(tmp_path, count=2)
     mstk("evaluate", table, "--out", tmp_path / "command")
@@ -95,6 +114,7 @@ def test_commands_without_a_network_do_not_import_torch(model, results, tmp_path
         "import sys; from mstk import jobs; import mstk.cli.main;"
         "model, results, out = sys.argv[1:]; jobs.info(model);"
         "jobs.uncertainty(results, out=out + '/u'); jobs.evaluate(results, out=out + '/e');"
+        "jobs.features(results, out=out + '/f'); import mstk.explain.reading;"
         "print('torch' in sys.modules)"
     )
     shown = subprocess.check_output([sys.executable, "-c", script, model, results, tmp_path])
