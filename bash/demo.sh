@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs mstk, then trains, predicts and evaluates on synthetic scans.
+# Installs mstk, then takes synthetic scans from training to a report.
 # Usage: bash bash/demo.sh [--out DIR]    (default: ./demo)
 source "$(dirname "${BASH_SOURCE[0]}")/environment.sh"
 install_extras base

@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+from joblib.externals.loky import get_reusable_executor
 from numpy.typing import NDArray
 from sklearn.feature_selection import RFE
 from sklearn.impute import SimpleImputer
@@ -80,4 +81,6 @@ def _grid_search(X: NDArray, y: NDArray, subjects: NDArray) -> tuple[float, floa
     search = GridSearchCV(pipeline, grid, cv=GroupKFold(5, shuffle=True, random_state=0), n_jobs=-1)
     started = time.perf_counter()
     search.fit(X, y, groups=subjects)
-    return time.perf_counter() - started, search.best_score_
+    seconds = time.perf_counter() - started
+    get_reusable_executor().shutdown()  # Idle workers would keep this process alive for minutes.
+    return seconds, search.best_score_

@@ -10,7 +10,8 @@ from mstk.images.nifti import open_nifti
 
 _MASK_NAME = re.compile(
     r"(?<![a-z])(masks?|seg|segs|segmentations?|labels?|lesions?|truth|gt|annotations?|raters?"
-    r"|consensus|prob|probability|pred|prediction|uncertainty|entropy|variance)(?![a-z])"
+    r"|consensus|prob|probability|pred|prediction|uncertainty|entropy|variance"
+    r"|eoe|exe|mi|epkl|rmi|ddu)(?![a-z])"
 )
 
 

@@ -13,13 +13,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mstk.cases.sheets import read_sheet
-from mstk.cases.table import split_name
+from mstk.cases.table import split_name, subject_column
+from mstk.config.run import Run
 from mstk.errors import InputError, some_of
 from mstk.files import PathLike
 
 FEATURES_FILE = "features.csv"
 KEY_COLUMNS = ("id", "subject", "split", "class", "lesion")
 _MISSING = frozenset(("", "na", "n/a", "#n/a", "nan", "null", "none", "-", "."))
+_TRUTH_VALUES = {"false": 0, "no": 0, "true": 1, "yes": 1}
 _POINTED = re.compile(r"[+-]?\d*\.\d+(e[+-]?\d+)?", re.IGNORECASE)
 _NUMBER_LIKE = re.compile(r"[+-]?\d[\d.,' ]*%?")
 
@@ -29,10 +31,10 @@ class FeatureTable:
     """The rows of one or more files. Column names are in lower case.
 
     `keys` has the `KEY_COLUMNS`, filled in where a file lacks them. `cells` has the others as text,
-    and `places` each row's file and line.
+    and `places` each row's file and line. `headings` gives each file's columns as they were typed.
     """
 
-    sources: tuple[Path, ...]
+    headings: Mapping[Path, Mapping[str, str]]
     keys: Mapping[str, NDArray[np.str_]]
     cells: Mapping[str, Sequence[str]]
     places: Sequence[tuple[Path, int]]
@@ -40,22 +42,29 @@ class FeatureTable:
     @classmethod
     def read(cls, sources: Sequence[PathLike]) -> Self:
         """Read CSV files, or the features.csv of folders, one below the other."""
-        paths = tuple(map(_find, sources))
+        paths, headings = tuple(map(_find, sources)), {}
+        _require_same_settings(paths)
         columns: dict[str, list[str]] = {name: [] for name in KEY_COLUMNS}
         places: list[tuple[Path, int]] = []
         for path in paths:
             sheet = read_sheet(path, key="id")
             if not sheet.rows:
                 raise InputError(f"{path} has a header but no lesions. Give a row per lesion.")
-            for name, cells in zip(
-                sheet.columns, zip(*sheet.rows.values(), strict=True), strict=True
-            ):
-                columns.setdefault(name.lower(), [""] * len(places)).extend(cells)
+            headings[path] = {name.lower(): name for name in sheet.columns}
+            person = subject_column(headings[path])
+            by_column = zip(*sheet.rows.values(), strict=True)
+            for name, cells in zip(headings[path], by_column, strict=True):
+                own = "subject" if name == person else name
+                columns.setdefault(own, [""] * len(places)).extend(cells)
             places += [(path, line) for line in sheet.rows]
             for cells_so_far in columns.values():
                 cells_so_far += [""] * (len(places) - len(cells_so_far))
         keys = _keys([columns.pop(name) for name in KEY_COLUMNS], places)
-        return cls(paths, keys, columns, places)
+        return cls(headings, keys, columns, places)
+
+    @property
+    def sources(self) -> list[Path]:
+        return list(self.headings)
 
     def __str__(self) -> str:
         return some_of(self.sources)
@@ -75,7 +84,9 @@ class FeatureTable:
         """A comma is the decimal mark, unless its file also writes decimal points."""
         cells, values, faults = self.cells[column], np.full(len(self.places), math.nan), []
         for row, cell in enumerate(cells):
-            if cell.lower() not in _MISSING:
+            if cell.lower() in _TRUTH_VALUES:
+                values[row] = _TRUTH_VALUES[cell.lower()]
+            elif cell.lower() not in _MISSING:
                 is_decimal = "," in cell and self.places[row][0] not in self._files_with_points
                 try:
                     values[row] = float(cell.replace(",", ".") if is_decimal else cell)
@@ -109,17 +120,27 @@ def _find(source: PathLike) -> Path:
     return path
 
 
+def _require_same_settings(paths: Sequence[Path]) -> None:
+    runs = [Run.find(path.parent) for path in paths if path.name == FEATURES_FILE] * (
+        len(paths) > 1
+    )
+    if len({run.features.radiomics for run in runs if run and run.features}) > 1:
+        raise InputError(
+            f"{some_of(paths)} were made with different bins or normalisation, so their features "
+            "do not compare. Make them with the same options."
+        )
+
+
 def _keys(
     columns: Sequence[Sequence[str]], places: Sequence[tuple[Path, int]]
 ) -> dict[str, NDArray[np.str_]]:
     """A scan's subject is by default its id, and its lesions are numbered as they come."""
     rows, counts, seen, subjects = [], Counter[str](), set(), dict[str, str]()
-    for (path, line), (scan, subject, split, kind, lesion) in zip(
-        places, zip(*columns, strict=True), strict=True
-    ):
+    for (path, line), (scan, *others) in zip(places, zip(*columns, strict=True), strict=True):
         if not scan:
             raise InputError(f"{path}, line {line}: the id is empty. Give every row one.")
         counts[scan] += 1
+        subject, split, kind, lesion = ("" if cell in ("NA", "NaN") else cell for cell in others)
         subject, lesion = subject or scan, lesion or str(counts[scan])
         if subjects.setdefault(scan, subject) != subject:
             raise InputError(

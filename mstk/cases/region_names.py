@@ -19,11 +19,11 @@ _NAME_COLUMNS = (
         for kind in ("label", "region", "roi", "structure")
         for joint in (" ", "_", ".", "")
     ),
-    *("region", "structure", "label", "roi", "description"),
+    *("region", "structure", "label", "roi", "description", "names", "labels", "regions"),
 )
 _VALUE_COLUMN = re.compile(r"index|value|(label|region|roi)?[ _.]?(id|number|no|value|index)?")
 _SIDES = {"Left": re.compile(r"(lh?|left)\b"), "Right": re.compile(r"(rh?|right)\b")}
-_WHOLE = re.compile(r"(\d{1,9})([.,]0*)?")
+_WHOLE = re.compile(r"(\d{1,10})([.,]0*)?")
 
 
 def read_region_names(path: Path, values: Set[int]) -> dict[int, str]:

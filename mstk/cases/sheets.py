@@ -41,7 +41,9 @@ def read_sheet(path: Path, *, key: str, aliases: Sequence[str] = ()) -> Sheet:
     names = [header[index].lower() for index in named]
     if repeated := [name for name, uses in Counter(names).items() if uses > 1]:
         raise InputError(f"{path} has two columns named '{repeated[0]}'. Rename or remove one.")
-    table, is_named = {}, set(named)
+    # pandas and R number the rows in a first column without a name.
+    is_numbered = all(cells[0].isdecimal() or cells == header for _, cells in body)
+    table, is_named = {}, {*named, *[0] * is_numbered}
     for line, cells in body:
         if stray := [cell for index, cell in enumerate(cells) if cell and index not in is_named]:
             raise InputError(

@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -24,6 +25,7 @@ _IMAGE_SUFFIXES = (
     *nifti.SUFFIXES,
     *(".mgz", ".mgh", ".nrrd", ".nhdr", ".mha", ".mhd", ".dcm", ".hdr", ".img", ".mnc"),
 )
+_PERSON = re.compile(r"(subject|subj|patient|participant|person)[ _.-]?(id|no|number|code)?")
 _SPLIT_NAMES = {"training": "train", "validation": "val", "valid": "val", "testing": "test"}
 
 
@@ -93,9 +95,11 @@ class CaseTable:
             raise InputError(f"{path} is an image. Give a case table that lists it.")
         sheet = read_sheet(path, key="id")
         columns = [name.lower() for name in sheet.columns]
-        cases: dict[str, Case] = {}
+        person, cases = subject_column(columns), dict[str, Case]()
         for line, cells in sheet.rows.items():
             row = dict(zip(columns, cells, strict=True))
+            if person:
+                row["subject"] = row[person]
             if "split" in row:
                 row["split"] = split_name(row["split"])
             if not row["id"]:
@@ -108,7 +112,10 @@ class CaseTable:
             cases[row["id"]] = Case(row, path.parent)
         if not cases:
             raise InputError(f"{path} has a header but no cases. Add a row per scan.")
-        table = cls(path, dict(zip(columns, sheet.columns, strict=True)), tuple(cases.values()))
+        headings = dict(zip(columns, sheet.columns, strict=True))
+        table = cls(
+            path, headings | ({"subject": "subject"} if person else {}), tuple(cases.values())
+        )
         understood = {name: name for name in columns if name in TEXT_COLUMNS + table.file_columns}
         return replace(table, headings={**table.headings, **understood})
 
@@ -170,8 +177,10 @@ class CaseTable:
         )
         return replace(self, headings=headings, cases=tuple(cases))
 
-    def write(self, folder: Path, columns: Sequence[str], additions: Sequence[Row]) -> None:
-        """Write cases.csv into `folder`: these rows with rebased paths, and then `columns`.
+    def write(
+        self, folder: Path, columns: Sequence[str], additions: Sequence[Row], file: str = TABLE_FILE
+    ) -> None:
+        """Write a table into `folder`: these rows with rebased paths, and then `columns`.
 
         `additions` has a row of new cells per case. They replace old cells of the same name.
         """
@@ -181,7 +190,7 @@ class CaseTable:
             | dict(added)
             for case, added in zip(self.cases, additions, strict=True)
         )
-        write_sheet(folder / TABLE_FILE, [*kept.values(), *columns], rows)
+        write_sheet(folder / file, [*kept.values(), *columns], rows)
 
     def _mostly_images(self, column: str) -> bool:
         cells = [case.cells[column].lower() for case in self.cases if case.has(column)]
@@ -199,6 +208,11 @@ class CaseTable:
 def is_image_name(text: str) -> bool:
     """Whether a cell or file name ends like a medical image."""
     return text.lower().endswith(_IMAGE_SUFFIXES)
+
+
+def subject_column(columns: Iterable[str]) -> str | None:
+    """`subject`, or else one such as `patient_id`: ignoring it would split a person's scans."""
+    return min(filter(_PERSON.fullmatch, columns), key=lambda name: name != "subject", default=None)
 
 
 def split_name(text: str) -> str:

@@ -7,7 +7,7 @@ import typer
 from typer import Option
 
 from mstk import __version__
-from mstk.cli import explanations, measures, models
+from mstk.cli import explanations, measures, models, reviews
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -47,6 +47,8 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "compare": measures.compare,
     "features": explanations.features,
     "explain": explanations.explain,
+    "report": reviews.report,
+    "review": reviews.review,
     "info": models.info,
 }
 for _name, _command in _COMMANDS.items():

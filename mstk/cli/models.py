@@ -20,16 +20,14 @@ from mstk.cli.results import show_lines, show_summary
 
 
 def demo(out: Out, device: Device = "auto") -> None:
-    """Train, predict and evaluate on synthetic scans."""
+    """Take synthetic scans from training to a report."""
     from mstk import jobs
 
     with reporting() as progress:
         evaluation = jobs.demo(out, device=device, progress=progress)
     show_summary(evaluation)
-    typer.echo(
-        f"These scans are synthetic. Each lesion's uncertainty is the 'ddu' column of "
-        f"{out / 'results' / 'lesions.csv'}: the higher, the more doubtful."
-    )
+    typer.echo("These scans are synthetic. To review their lesions, open this in a browser:")
+    typer.echo((out / "report" / "index.html").absolute())
 
 
 def train(

@@ -28,11 +28,11 @@ class LesionFilter(Settings):
 
 
 class Run(Record):
-    """The description of a results, evaluation, comparison, features or demo folder."""
+    """The description of an output folder. One of the kind `review` holds corrected results."""
 
     FILE: ClassVar[str] = "run.json"
 
-    kind: Literal["results", "evaluation", "comparison", "features", "demo"]
+    kind: Literal["results", "review", "evaluation", "comparison", "features", "report", "demo"]
     mask: MaskRule
     member_thresholds: tuple[Threshold, ...] | None = None
     p_false: FalseOdds | None = None

@@ -48,11 +48,9 @@ class Atlas:
                 f"{labels.source} has {len(values)} regions, and an atlas may have 1 to "
                 f"{MAX_REGIONS}. Give an image with a whole number for each region."
             )
-        numbers = np.zeros(values[-1] + 1, np.uint16)
-        numbers[values] = np.arange(len(values)) + 1
-        regions = numbers[np.ascontiguousarray(labels.labels)]
-        labelled = np.argwhere(is_labelled := regions > 0)
-        of_voxel = regions[is_labelled]
+        labelled = np.argwhere(is_labelled := np.ascontiguousarray(labels.labels != 0))
+        regions = np.zeros(is_labelled.shape, np.uint16)
+        regions[is_labelled] = of_voxel = np.searchsorted(values, labels.labels[is_labelled]) + 1
         sums = np.array([np.bincount(of_voxel, along)[1:] for along in labelled.T])
         uses = Counter(_slug(names.get(value, "")) for value in values)
         called = (

@@ -26,11 +26,13 @@ FEWEST_SUBJECTS, FEWEST_LESIONS, MAX_FEATURES = 4, 40, 2500
 _MEASURES = (*LESION_MEASURES, P_FALSE, MEAN_GIVEN, IOU, "max_iou")
 _OWN = (*_MEASURES, *PATIENT_DOUBTS, "type", "x_mm", "y_mm", "z_mm", "region", "support", "members")
 _TELLING = re.compile(
-    r"(?<![a-z])(ddu|lsu|psu|unc|uncertainty|prob|probs|probability|logits?|confidence|eoe|exe|mi"
-    r"|epkl|rmi|(mean|predictive)_entropy|mutual_information|iou|dice|n?dsc|truth|gt|tp|fp"
-    r"|label|id|index|fold|seed|unnamed|diagnostics)(?![a-z])|^(patient|case|scan|row|number)$"
+    r"(?<![a-z])(ddu|lsu|psu|unc|uncertaint[a-z]+|probs?|probabilit[a-z]+|logits?|confidence|eoe"
+    r"|exe|mi|epkl|rmi|(mean|predictive)_entropy|mutual_information|iou|dice|n?dsc|truth|gt|tp|fp"
+    r"|label|id|index|fold|seed|unnamed|diagnostics)(?![a-z])"
+    r"|^(entropy|patient|case|scan|row|number)$"
 )
-_RADIOMIC = re.compile(r"firstorder|glcm|glrlm|glszm|gldzm|gldm|ngtdm")
+_FAMILY = re.compile(r"intensity_|histogram_|surround_|firstorder|gl(c|rl|sz|dz|d)m|ng(l|t)dm")
+_NEW_WORD = re.compile(r"(?<=[a-z])(?=[A-Z])")
 
 
 @dataclass(frozen=True, eq=False)
@@ -150,10 +152,11 @@ def _features(
     if idle := [each for each in exclude if not any(_matches(n, [each]) for n in table.cells)]:
         raise InputError(f"{table} has no column like {some_of(idle)}. Correct --exclude.")
     names = [n for n in table.cells if n not in (*_OWN, target) and not _matches(n, exclude)]
-    telling = [n for n in names if _TELLING.search(n) and not (is_known(n) or _RADIOMIC.search(n))]
+    typed = {name: text for each in table.headings.values() for name, text in each.items()}
+    telling = [name for name in names if _is_telling(typed[name], table.cells[name])]
     if telling:
         logger.warning(
-            "No features, since their names suggest an uncertainty, a probability, the truth or "
+            "No features, since they seem to be an uncertainty, a probability, the truth or "
             "an identifier: %s. Rename any that is a feature.",
             some_of(telling, 20),
         )
@@ -165,12 +168,28 @@ def _features(
         for name, values in sorted(columns.items())  # The order of columns must not matter.
         if values is not None and np.fmax.reduce(values[fitted]) > np.fmin.reduce(values[fitted])
     }
+    for path, columns_of_file in table.headings.items():
+        if lacking := [name for name in features if name not in columns_of_file]:
+            raise InputError(
+                f"{path} lacks {some_of(lacking)}, which another table has. Make all with the "
+                "same channels and atlas, or leave those out with --exclude."
+            )
     if len(features) > MAX_FEATURES:
         raise InputError(
             f"{table} has {len(features):,} features, and the limit is {MAX_FEATURES:,}. Leave "
             "some out with --exclude."
         )
     return features
+
+
+def _is_telling(heading: str, cells: Sequence[str]) -> bool:
+    """Of a radiomic feature only the channel counts, which may be a map of uncertainty."""
+    name = heading.lower()
+    if family := _FAMILY.search(name):
+        return bool(_TELLING.search(name[: family.start()].rstrip("_")))
+    numbers_rows = all(cell == str(row + (cells[0] == "1")) for row, cell in enumerate(cells))
+    spellings = name, _NEW_WORD.sub("_", heading).lower()
+    return numbers_rows or (not is_known(name) and any(map(_TELLING.search, spellings)))
 
 
 def _matches(name: str, patterns: Sequence[str]) -> bool:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import cho_solve, cholesky
+from sklearn import config_context
 from sklearn.linear_model import enet_path
 from sklearn.pipeline import Pipeline
 
@@ -71,6 +72,7 @@ class GridFit:
         return Fit(pipeline, coefficients)
 
 
+@config_context(skip_parameter_validation=True)
 def _paths(X: NDArray, y: NDArray, counts: list[int]) -> NDArray[np.float64]:
     """The coefficients of the first `counts` of centred features, of shape (*SHAPE, features)."""
     gram, products = X.T @ X, y @ X
@@ -79,7 +81,9 @@ def _paths(X: NDArray, y: NDArray, counts: list[int]) -> NDArray[np.float64]:
         # The factor of the leading features is the corner of the whole one.
         factor = cholesky(gram + len(X) * alpha * np.eye(len(gram)), check_finite=False)
         for index, n in enumerate(counts):
-            found[row, -1, index, :n] = cho_solve((factor[:n, :n], False), products[:n])
+            found[row, -1, index, :n] = cho_solve(
+                (factor[:n, :n], False), products[:n], check_finite=False
+            )
     for index, n in enumerate(counts):
         if index and n == counts[index - 1]:
             found[:, :, index] = found[:, :, index - 1]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -41,28 +42,35 @@ class Body:
         cells = np.argwhere(self.cells)
         return (cells[:: len(cells) // count + 1] + 0.5) * self.step_mm / self.spacing_mm - 0.5
 
+    def positions(self, patches: Patches) -> Features:
+        """The centroids, from −1 to 1 across the body's bounding box."""
+        first, end = self._corners
+        position = (self._in_cells(patches.mean(patches.indices)) + 0.5 - first) / (end - first)
+        names = ("location_left_right", "location_back_front", "location_bottom_top")
+        return dict(zip(names, 2 * position - 1, strict=True))
+
     def location_features(self, patches: Patches) -> Features:
-        """Positions run from −1 to 1 across the body's bounding box."""
-        box = bounding_box(self.cells)
-        first, end = np.array([[part.start, part.stop] for part in box]).T[..., None]
-        places = self._in_cells(patches.indices)
-        position = (patches.mean(places) + 0.5 - first) / (end - first) * 2 - 1
+        """The `positions`, and the depths below the surface."""
+        features, places = self.positions(patches), self._in_cells(patches.indices)
+        first, end = self._corners
         first = np.maximum(first - 1, 0)  # One empty cell all round is the surface.
         cropped = self.cells[tuple(map(slice, first[:, 0], end[:, 0] + 1))]
         depths = below_surface_mm(cropped, self.step_mm, self.spacing_mm.tolist())
         # A cell's depth reaches to the centre of an empty one, half a cell beyond the surface.
         depth = map_coordinates(depths, places - first, order=1, mode="nearest")
         depth = np.maximum(depth - self.step_mm.min() / 2, 0)
-        return {
-            "location_left_right": position[0],
-            "location_back_front": position[1],
-            "location_bottom_top": position[2],
-            "location_off_midline": abs(position[0]),
+        return features | {
+            "location_off_midline": abs(features["location_left_right"]),
             "location_depth_mm": patches.mean(depth),
             "location_least_depth_mm": patches.reduce(np.minimum, depth),
         }
 
-    def _in_cells(self, indices: NDArray[np.intp]) -> NDArray[np.float64]:
+    @cached_property
+    def _corners(self) -> NDArray[np.intp]:
+        """The first cell of the bounding box and the one past its last, of shape (2, 3, 1)."""
+        return np.array([[part.start, part.stop] for part in bounding_box(self.cells)]).T[..., None]
+
+    def _in_cells(self, indices: NDArray) -> NDArray[np.float64]:
         return (indices + 0.5) * (self.spacing_mm / self.step_mm)[:, None] - 0.5
 
 

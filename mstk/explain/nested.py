@@ -6,7 +6,7 @@ without two folds serves the tuning of both, which halves the work.
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -45,29 +45,25 @@ class Problem:
         return folds
 
 
-def nested_fits(problem: Problem, seed: int) -> Iterator[tuple[NDArray[np.bool_], Fit]]:
+def nested_fits(problem: Problem, seed: int) -> list[tuple[NDArray[np.bool_], Fit]]:
     """Each fold's lesions with the model that has never seen them, and last the `REST` likewise."""
     X, y, folds = problem.X, problem.y, problem.folds(seed)
-    count = folds.max() + 1
+    outer = [*range(folds.max() + 1), REST]
+    pairs = list(itertools.combinations(outer[:-1], 2))
 
-    def fit_without(*left_out: int) -> GridFit:
+    def fit_without(left_out: Sequence[int]) -> tuple[GridFit | None, list[NDArray]]:
         learned = problem.fitted & ~np.isin(folds, left_out)
-        return GridFit(X[learned], y[learned], seed)
+        grid, held = GridFit(X[learned], y[learned], seed), [k for k in left_out if k != REST]
+        errors = [grid.squared_errors(X[folds == k], y[folds == k]).sum(axis=0) for k in held]
+        return grid if len(left_out) == 1 else None, errors
 
-    def errors(grid: GridFit, fold: int) -> NDArray[np.float64]:
-        return grid.squared_errors(X[folds == fold], y[folds == fold]).sum(axis=0)
-
-    def inner_errors(pair: tuple[int, int]) -> list[NDArray[np.float64]]:
-        grid = fit_without(*pair)
-        return [errors(grid, fold) for fold in pair]
-
-    outer, pairs = [*range(count), REST], list(itertools.combinations(range(count), 2))
-    grids, tuning = in_parallel(fit_without, outer), np.zeros((len(outer), math.prod(SHAPE)))
-    for (first, second), found in zip(pairs, in_parallel(inner_errors, pairs), strict=True):
+    grids, errors = zip(*in_parallel(fit_without, [*zip(outer), *pairs]), strict=True)
+    tuning = np.zeros((len(outer), math.prod(SHAPE)))
+    tuning[REST] = np.sum(errors[: len(outer) - 1], axis=0)
+    for (first, second), found in zip(pairs, errors[len(outer) :], strict=True):
         tuning[[second, first]] += found
-    tuning[REST] = sum(errors(grids[fold], fold) for fold in range(count))
-    fits = in_parallel(lambda fold: grids[fold].finish(int(tuning[fold].argmin())), outer)
-    return ((folds == fold, fit) for fold, fit in zip(outer, fits, strict=True))
+    fits = in_parallel(lambda n: grids[n].finish(int(tuning[n].argmin())), range(len(outer)))
+    return [(folds == fold, fit) for fold, fit in zip(outer, fits, strict=True)]
 
 
 def forest_predictions(problem: Problem) -> NDArray[np.float64]:

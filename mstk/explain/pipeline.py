@@ -28,7 +28,10 @@ def make_pipeline(seed: int = 0) -> Pipeline:
     return Pipeline(
         [
             ("scaling", Scaling()),
-            ("imputation", SimpleImputer(strategy="constant", keep_empty_features=True)),
+            (
+                "imputation",
+                SimpleImputer(strategy="constant", keep_empty_features=True, copy=False),
+            ),
             ("elimination", TreeElimination(random_state=seed)),
             ("elastic_net", ElasticNet(precompute=True, max_iter=_MOST_ITERATIONS)),
         ]

@@ -15,6 +15,20 @@ from mstk.ratios import ratio
 
 NEAR_DUPLICATE = 0.9
 _REASONS_EACH_WAY, _LEAST_OF_LARGEST = 3, 0.2
+_AGREEING_FITS = 0.75
+
+
+@dataclass(frozen=True, eq=False)
+class _Effect:
+    """How much the target rises with a trait, and what that contributes for each lesion.
+
+    A contribution is 0 unless the lesion's value of the `witness` feature bears its word out.
+    """
+
+    trait: Trait
+    witness: int
+    slope: float
+    contributions: NDArray[np.float64]
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,46 +74,38 @@ class Reading:
         return select(table, order)
 
     def reasons(self) -> Table:
-        """For each lesion, given as a `row`, the traits that raise and lower its prediction most.
-
-        Near-duplicates often get opposite coefficients, so only a whole trait's sum is telling.
-        """
-        traits, sums, directions = self._by_trait
+        """For each lesion, given as a `row`, the traits that raise and lower the target most."""
+        effects, X = self._effects, self.study.problem.X
+        sums = np.array([each.contributions for each in effects]).reshape(-1, len(X)).T
         ranked = np.argsort(-abs(sums), axis=1, kind="stable")
         sizes = np.take_along_axis(sums, ranked, axis=1)
         places = np.where(sizes > 0, np.cumsum(sizes > 0, axis=1), np.cumsum(sizes < 0, axis=1))
-        counts = (abs(sizes) > _LEAST_OF_LARGEST * abs(sizes[:, :1])) & (
-            places <= _REASONS_EACH_WAY
-        )
+        counts = abs(sizes) > _LEAST_OF_LARGEST * abs(sizes[:, :1])
+        counts &= places <= _REASONS_EACH_WAY
         row, place = np.nonzero(counts)
         chosen, contribution = ranked[row, place], sizes[row, place]
-        feature, words = np.zeros(len(row), np.intp), np.empty(len(row), object)
-        for index in np.unique(chosen):
-            here, (trait, members) = chosen == index, traits[index]
-            pulls = self.study.contributions[np.ix_(row[here], members)]
-            feature[here] = members[(pulls * np.sign(contribution[here, None])).argmax(axis=1)]
-            words[here] = np.where(directions[row[here], index] > 0, trait.high, trait.low)
+        feature = np.array([each.witness for each in effects], np.intp)[chosen]
+        words = [
+            effects[index].trait.word(effects[index].slope * size)
+            for index, size in zip(chosen.tolist(), contribution.tolist(), strict=True)
+        ]
         return {
             "row": row,
             "rank": counts.cumsum(axis=1)[row, place],
-            "reason": words,
+            "reason": np.array(words, object),
             "contribution": contribution,
             "feature": np.array(self.names)[feature],
-            "value": self.study.problem.X[row, feature],
+            "value": X[row, feature],
         }
 
     def findings(self, count: int = 4) -> tuple[str, ...]:
         """The traits that raise the target, from the one that moves it most."""
-        traits, sums, directions = self._by_trait
-        fitted = self.study.problem.fitted
-        slopes = ratio(
-            (sums * directions)[fitted].sum(axis=0),
-            np.linalg.norm(directions[fitted], axis=0),
-            empty=0,
+        effects = sorted(self._effects, key=lambda each: -abs(each.slope))[:count]
+        return tuple(
+            each.trait.word(each.slope)
+            for each in effects
+            if abs(each.slope) > _LEAST_OF_LARGEST * abs(effects[0].slope)
         )
-        order = np.argsort(-abs(slopes), kind="stable")[:count]
-        least = _LEAST_OF_LARGEST * abs(slopes).max()
-        return tuple(traits[n][0].word(slopes[n]) for n in order if abs(slopes[n]) > least)
 
     @cached_property
     def _correlations(self) -> NDArray[np.float64]:
@@ -115,20 +121,38 @@ class Reading:
     def _traits(self) -> list[tuple[Trait, int]]:
         """Much of the texture of small lesions only counts their voxels, and is called size."""
         traits = list(map(trait_of, self.names))
-        for volume in [self.names.index(name) for name in VOLUME_COLUMNS if name in self.names][:1]:
+        if (volume := self._volume) is not None:
             for index in np.flatnonzero(abs(self._correlations[volume]) >= NEAR_DUPLICATE).tolist():
                 if is_known(self.names[index]):
                     traits[index] = SIZE, int(np.sign(self._correlations[volume, index]))
         return traits
 
     @cached_property
-    def _by_trait(self) -> tuple[list[tuple[Trait, NDArray[np.intp]]], NDArray, NDArray]:
-        """The traits with their features; each lesion's contribution from each, and its side."""
-        members: dict[Trait, list[int]] = {}
+    def _volume(self) -> int | None:
+        return next((self.names.index(name) for name in VOLUME_COLUMNS if name in self.names), None)
+
+    @cached_property
+    def _effects(self) -> list[_Effect]:
+        """The traits that act the same way round in most fits, and also when taken alone.
+
+        Near-duplicates often get opposite coefficients, so only a whole trait's sum is telling.
+        """
+        study, fitted, effects = self.study, self.study.problem.fitted, []
+        mean, by_trait = study.coefficients.mean(axis=0), dict[Trait, list[int]]()
         for index, (trait, _) in enumerate(self._traits):
-            members.setdefault(trait, []).append(index)
-        weights = abs(self.study.coefficients).mean(axis=0) * [sign for _, sign in self._traits]
-        sums = [self.study.contributions[:, each].sum(axis=1) for each in members.values()]
-        sides = [self.study.scaled[:, each] @ weights[each] for each in members.values()]
-        traits = [(trait, np.array(each)) for trait, each in members.items()]
-        return traits, np.transpose(sums), np.transpose(sides)
+            by_trait.setdefault(trait, []).append(index)
+        for trait, members in by_trait.items():
+            strongest = members[abs(mean[members]).argmax()]
+            witness = self._volume if trait == SIZE and self._volume is not None else strongest
+            sign, values = self._traits[witness][1], study.problem.X[:, witness]
+            scaled = study.scaled[:, members]
+            along = scaled[fitted].T @ study.scaled[fitted, witness] * sign / fitted.sum()
+            slopes = study.coefficients[:, members] @ along
+            slope, signs = slopes.mean(), np.sign(slopes[slopes != 0])
+            alone = sign * study.scaled[fitted, witness] @ study.problem.y[fitted]
+            if slope * alone > 0 and np.mean(signs == np.sign(slope)) >= _AGREEING_FITS:
+                middle = np.nanmedian(values[fitted]) if trait.limit is None else trait.limit
+                side = sign * ((values > middle).astype(int) - (values <= middle))
+                sums = scaled @ mean[members]
+                effects.append(_Effect(trait, witness, slope, sums * (sums * slope * side > 0)))
+        return effects

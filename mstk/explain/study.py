@@ -21,9 +21,9 @@ from mstk.ratios import ratio
 class Study:
     """The results of all seeds, in the target's units.
 
-    `coefficients` and `logged` have a row for each fold of each seed. The rest have a row for each
-    lesion, and are means over the seeds' models that have not seen its subject: `scaled` has the
-    standardised features, and `contributions` those times the coefficients.
+    `coefficients` and `logged` have a row for each fold of each seed. Each lesion is `predicted` by
+    the seeds' models that have not seen its subject. `scaled` has the features as the model of all
+    folds standardises them.
     """
 
     problem: Problem
@@ -32,7 +32,6 @@ class Study:
     logged: NDArray[np.bool_]
     predicted: NDArray[np.float64]
     scaled: NDArray[np.float64]
-    contributions: NDArray[np.float64]
 
     @classmethod
     def run(
@@ -43,7 +42,6 @@ class Study:
         origin, unit = problem.y[problem.fitted].mean(), problem.y[problem.fitted].std()
         standard = replace(problem, y=(problem.y - origin) / unit)
         predicted = np.empty((seeds, len(problem.y)))
-        scaled, contributions = np.zeros((2, *problem.X.shape))
         coefficients, logged = [], []
         with (
             warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
@@ -51,21 +49,20 @@ class Study:
         ):
             for seed in range(seeds):
                 for rows, fit in nested_fits(standard, seed):
-                    if not rows.any():
-                        continue
-                    values, weights = fit.scaled(problem.X[rows]), fit.coefficients * unit
-                    predicted[seed, rows] = fit.pipeline.predict(problem.X[rows]) * unit + origin
-                    scaled[rows] += values / seeds
-                    contributions[rows] += values * weights / seeds
+                    if rows.any():
+                        predicted[seed, rows] = (
+                            fit.pipeline.predict(problem.X[rows]) * unit + origin
+                        )
                     if problem.fitted[rows].any():
-                        coefficients.append(weights)
-                        logged.append(np.isin(range(len(weights)), fit.pipeline["scaling"].logged_))
+                        coefficients.append(fit.coefficients * unit)
+                        logged.append(np.zeros(problem.X.shape[1], bool))
+                        logged[-1][fit.pipeline["scaling"].logged_] = True
                 advance()
             forest = forest_predictions(problem)
             advance()
         quality = _quality(problem, tested, predicted, forest)
         fits = np.array(coefficients), np.array(logged)
-        return cls(problem, quality, *fits, predicted.mean(axis=0), scaled, contributions)
+        return cls(problem, quality, *fits, predicted.mean(axis=0), fit.scaled(problem.X))
 
 
 def _quality(

@@ -8,10 +8,14 @@ from mstk.explain.atlas import DISTANCE, OVERLAP
 
 @dataclass(frozen=True)
 class Trait:
-    """What to call a lesion that has less, or more, of something than the average one."""
+    """What to call a lesion that has less, or more, of something than the median one.
+
+    A trait that makes a claim about anatomy changes sides at a fixed `limit` instead.
+    """
 
     low: str
     high: str
+    limit: float | None = None
 
     def word(self, direction: float) -> str:
         return self.high if direction > 0 else self.low
@@ -34,11 +38,11 @@ _GENERAL = (
     ),
     (Trait("elongated", "not elongated"), "shape_elongation", None),
     (Trait("flattened", "not flattened"), "shape_flatness", None),
-    (Trait("towards the left", "towards the right"), "location_left_right", None),
+    (Trait("on the left", "on the right", 0), "location_left_right", None),
     (Trait("towards the back", "towards the front"), "location_back_front", None),
     (Trait("low in the brain", "high in the brain"), "location_bottom_top", None),
     (Trait("near the midline", "far from the midline"), "location_off_midline", None),
-    (Trait("near the cortex", "deep in the brain"), "location_(least_)?depth_mm", None),
+    (Trait("near the cortex", "deep in the brain", 15), "location_(least_)?depth_mm", None),
     (Trait("near an atlas region", "far from all atlas regions"), "region_distance_mm", None),
     (Trait("little overlap with the truth", "much overlap with the truth"), "iou_adj", None),
 )
@@ -49,7 +53,7 @@ _OF_CHANNEL = (
     (Trait("dark surroundings", "bright surroundings"), "surround_mean", None),
     (Trait("even surroundings", "mixed surroundings"), "surround_sd", None),
     (
-        Trait("dark", "bright"),
+        Trait("darker than most", "brighter than most"),
         "intensity_(mean|median|minimum|p10|p90|maximum|root_mean_square)",
         None,
     ),
@@ -62,7 +66,7 @@ _OF_CHANNEL = (
         rf"|glcm_(\w+_average(?<!difference_average)|autocorrelation)|{_MATRIX}_\w*high_grey\w+",
         rf"(intensity|histogram)_skewness|glcm_cluster_shade|{_MATRIX}_\w*low_grey\w+",
     ),
-    (Trait("even intensity", "varied intensity"), r"intensity_\w+", None),
+    (Trait("narrow intensity range", "wide intensity range"), r"intensity_\w+", None),
     (
         Trait("few distinct intensities", "many distinct intensities"),
         r"(histogram|glcm_joint|glcm_sum|glrlm_run|glszm_zone|ngldm_dependence)_entropy",
@@ -80,7 +84,7 @@ _OF_CHANNEL = (
         None,
     ),
     (
-        Trait("smooth texture", "rough texture"),
+        Trait("smooth texture", "grainy texture"),
         r"glcm_(difference_\w+|contrast|dissimilarity)|ngtdm_\w+"
         rf"|{_MATRIX}_((short|small|low|normalised)_\w+|\w+_percentage)",
         rf"glcm_(\w*inverse_\w+|correlation)|{_MATRIX}_\w+",
@@ -107,7 +111,7 @@ def is_known(name: str) -> bool:
 def _look_up(name: str) -> tuple[Trait, int] | None:
     if name.startswith(OVERLAP):
         region = name.removeprefix(OVERLAP).replace("_", " ")
-        return Trait(f"outside the {region}", f"overlaps the {region}"), 1
+        return Trait(f"outside the {region}", f"overlaps the {region}", 0), 1
     if name.startswith(DISTANCE):
         region = name.removeprefix(DISTANCE).removesuffix("_mm").replace("_", " ")
         return Trait(f"towards the {region}", f"away from the {region}"), 1
@@ -116,5 +120,5 @@ def _look_up(name: str) -> tuple[Trait, int] | None:
     for trait, *patterns in _OF_CHANNEL if parts else _GENERAL:
         for sign, pattern in zip((1, -1), patterns, strict=True):
             if pattern and re.fullmatch(pattern, feature):
-                return Trait(trait.low + on, trait.high + on), sign
+                return Trait(trait.low + on, trait.high + on, trait.limit), sign
     return None

@@ -24,7 +24,7 @@ class LabelMap:
     source: str
 
     @classmethod
-    def from_image(cls, image: NDArray, source: object) -> Self:
+    def from_image(cls, image: NDArray, source: object, *, most: int = MAX_VALUE) -> Self:
         """Round a mask's values, and refuse one that is soft or has negative values."""
         flat = image.ravel(order="K")
         stored = np.unique(flat[flat != 0]).astype(np.float64)
@@ -36,10 +36,10 @@ class LabelMap:
                 f"{source} is a soft mask, with values such as {soft[len(soft) // 2]:.3g}. "
                 "Apply a threshold to it, so that it holds whole numbers."
             )
-        if len(whole) and (whole[0] < 0 or whole[-1] > MAX_VALUE):
+        if len(whole) and (whole[0] < 0 or whole[-1] > most):
             raise InputError(
                 f"{source} holds values from {whole[0]:g} to {whole[-1]:g}. "
-                f"Save a mask with labels from 0 to {MAX_VALUE}."
+                f"Save a mask with labels from 0 to {most}."
             )
         values = frozenset(int(value) for value in whole if value)
         rounded = np.rint(image) if (stored != whole).any() else image

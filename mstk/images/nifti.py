@@ -98,10 +98,18 @@ def write_nifti(path: Path, values: NDArray, grid: Grid) -> None:
 
     Nothing else is copied from that header: its text fields may name the patient.
     """
-    kind = nib.Nifti2Image if isinstance(grid.header, nib.Nifti2Header) else nib.Nifti1Image
-    image = kind(values, None, geometry_header(grid), dtype=values.dtype)
     with _open(path, "wb") as stream:
-        image.to_stream(cast(Any, stream))
+        _image(values, grid).to_stream(cast(Any, stream))
+
+
+def compressed_nifti(values: NDArray, grid: Grid) -> bytes:
+    """The content of the .nii.gz file that `write_nifti` would write."""
+    return igzip.compress(_image(values, grid).to_bytes(), compresslevel=1, mtime=0)
+
+
+def _image(values: NDArray, grid: Grid) -> nib.Nifti1Image:
+    kind = nib.Nifti2Image if isinstance(grid.header, nib.Nifti2Header) else nib.Nifti1Image
+    return kind(values, None, geometry_header(grid), dtype=values.dtype)
 
 
 def geometry_header(grid: Grid) -> nib.Nifti1Header:

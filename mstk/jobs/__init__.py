@@ -5,7 +5,7 @@ Notes and warnings go to the `mstk` logger. Only the jobs that run a network imp
 
 from mstk.jobs.cohort import CohortResult
 from mstk.jobs.comparison import Comparison, compare
-from mstk.jobs.demonstration import demo
+from mstk.jobs.demonstration import demo, synthetic_cases
 from mstk.jobs.description import info
 from mstk.jobs.evaluation import Evaluation, evaluate
 from mstk.jobs.explanation import Explanation, explain
@@ -13,6 +13,8 @@ from mstk.jobs.feature_extraction import features
 from mstk.jobs.importing import import_weights
 from mstk.jobs.measuring import uncertainty
 from mstk.jobs.prediction import predict
+from mstk.jobs.reporting import report
+from mstk.jobs.reviewing import review
 from mstk.jobs.training import train
 from mstk.jobs.tuning import tune
 
@@ -29,6 +31,9 @@ __all__ = [
     "import_weights",
     "info",
     "predict",
+    "report",
+    "review",
+    "synthetic_cases",
     "train",
     "tune",
     "uncertainty",

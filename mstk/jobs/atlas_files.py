@@ -39,7 +39,7 @@ class AtlasFiles:
     @classmethod
     def read(cls, image: Path, names: Path | None, template: Path | None) -> Self:
         values, grid = _read_volume(image, "the label image, such as FSL's maxprob one")
-        labels = LabelMap.from_image(values, image)
+        labels = LabelMap.from_image(values, image, most=2**32 - 1)
         atlas = Atlas.of(labels, grid, read_region_names(names, labels.values) if names else {})
         if template is None:
             return cls(atlas, None)

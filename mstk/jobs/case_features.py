@@ -3,19 +3,18 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from mstk.arrays.doubts import Prediction
 from mstk.arrays.tables import Table, against_truth, join
 from mstk.cases.images import CaseImages, scan_support
 from mstk.cases.sheets import Row
 from mstk.config.features import Radiomics
+from mstk.errors import InputError
 from mstk.explain.location import Body
 from mstk.images.geometry import Grid
 from mstk.jobs.atlas_files import AtlasFiles
 from mstk.jobs.case_truth import Truth
+from mstk.jobs.lesion_rows import patches_on
 from mstk.radiomics.extraction import lesion_features
-from mstk.radiomics.patches import Patches
 from mstk.report.overlay import Overlay
 
 
@@ -42,17 +41,19 @@ class CaseFeatures:
         """Features are taken in RAS order, so that they do not depend on how a scan is stored."""
         grid = stored.grid.turned("RAS")
         images, spacing_mm = CaseImages(stored.case, grid, stored.reference), grid.spacing_mm()
-        listed = Patches.of(prediction.lesions, spacing_mm.tolist())
-        turned = grid.to_indices(stored.grid.to_world(listed.indices.T)).T
-        patches = Patches(np.ascontiguousarray(turned), listed.sizes, spacing_mm)
+        patches = patches_on(grid, prediction.lesions, stored.grid)
 
         scans, roi = images.channels(channel_names), images.optional_mask("roi")
+        if roi is not None and not roi.any():
+            raise InputError(
+                f"{stored.case.path('roi')} is empty. Give a mask of the brain, or none."
+            )
         channels, body = (
             dict(zip(channel_names, scans, strict=True)),
             Body.find(roi, scans, spacing_mm),
         )
         region = scan_support(scans) if scans else None
-        if region is not None and roi is not None and roi.any():
+        if region is not None and roi is not None:
             region &= roi
         features: Table = lesion_features(patches, channels, region, settings)
         if body:

@@ -75,10 +75,15 @@ class MeasuredCase:
 
     @classmethod
     def of(
-        cls, images: CaseImages, run: Run, ensemble: Ensemble, truth: Truth | None
+        cls,
+        images: CaseImages,
+        run: Run,
+        ensemble: Ensemble,
+        truth: Truth | None,
+        lesions: Sequence[Lesions] | None = None,
     ) -> "MeasuredCase":
-        """Segment, filter and measure a case."""
-        measured, tables = segment(ensemble, run, images), {}
+        """Segment, filter and measure a case. Given `lesions` take the place of its mask."""
+        measured, tables = segment(ensemble, run, images, lesions), {}
         for name in run.maps:
             measured.require(name, MAPS)
         if run.filter:

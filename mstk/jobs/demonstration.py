@@ -12,47 +12,59 @@ from mstk.files import PathLike, check_output, staged
 from mstk.images.nifti import write_nifti
 from mstk.images.phantom import make_phantom
 from mstk.jobs.evaluation import Evaluation, evaluate
+from mstk.jobs.explanation import explain
+from mstk.jobs.feature_extraction import features
 from mstk.jobs.outputs import holds_run
 from mstk.jobs.prediction import predict
+from mstk.jobs.reporting import report
 from mstk.jobs.training import train
 from mstk.progress import Progress, no_progress
 
 logger = logging.getLogger(__name__)
 
-_SPLITS = ("train",) * 6 + ("val",) + ("test",) * 4
-_MEMBERS, _STEPS = 4, 200
+_SPLITS = ("train",) * 6 + ("val",) + ("test",) * 6
+_MEMBERS, _STEPS, _SEEDS = 4, 200, 2
+_FOLDERS = ("data", "model", "results", "evaluation", "explanation", "report")
+_RUN = Run(
+    kind="demo",
+    mask=DEFAULT_MASK_RULE,
+    classes=(LabelClass.numbered(1),),
+    conventions={"data": "synthetic"},
+)
 
 
 def demo(out: PathLike, *, device: str = "auto", progress: Progress = no_progress) -> Evaluation:
-    """Make synthetic scans, train a small ensemble, and segment and score the test scans.
+    """Make synthetic scans, train a small ensemble, and take the test scans through every stage.
 
-    `out` gets the folders data, model, results and evaluation.
+    `out` gets the folders data, model, results, evaluation, explanation and report.
     """
     folder = Path(out)
-    data, model, results, scores = (folder / n for n in ("data", "model", "results", "evaluation"))
-    names = [Run.FILE, data.name, model.name, results.name, scores.name]
-    check_output(folder, names, ours=holds_run(folder, "demo"))
+    data, model, results, scores, why, pages = (folder / name for name in _FOLDERS)
+    check_output(folder, [Run.FILE, *_FOLDERS], ours=holds_run(folder, "demo"))
 
     from mstk.networks.backend import Backend
 
     Backend.choose(device)  # Refuses a wrong device before anything is written.
     logger.info("The demo's scans are synthetic. Its scores say nothing about real patients.")
-    Run(
-        kind="demo",
-        mask=DEFAULT_MASK_RULE,
-        classes=(LabelClass.numbered(1),),
-        conventions={"data": "synthetic"},
-    ).save(folder)
-    _write_phantoms(data, progress)
+    _RUN.save(folder)
+    synthetic_cases(data, progress=progress)
     train(data, out=model, members=_MEMBERS, steps=_STEPS, device=device, progress=progress)
     predict(model, data, out=results, split="test", device=device, progress=progress)
-    return evaluate(results, out=scores, progress=progress)
+    evaluation = evaluate(results, out=scores, progress=progress)
+    features(results, out=why, progress=progress)
+    explain(why, out=why, seeds=_SEEDS, progress=progress)
+    report(results, out=pages, evaluation=scores, explanation=why, progress=progress)
+    return evaluation
 
 
-def _write_phantoms(folder: Path, progress: Progress) -> None:
+def synthetic_cases(out: PathLike, *, progress: Progress = no_progress) -> Path:
+    """Write the demo's 13 scans with their masks, and return the path of their case table."""
+    folder, names = Path(out), [f"synthetic-{number + 1:02}" for number in range(len(_SPLITS))]
+    check_output(folder, [Run.FILE, TABLE_FILE, *names], ours=holds_run(folder, "demo"))
+    _RUN.save(folder)
     rows: list[Row] = []
-    for number, split in enumerate(_SPLITS, start=1):
-        name, phantom = f"synthetic-{number:02}", make_phantom(seed=number)
+    for number, (name, split) in enumerate(zip(names, _SPLITS, strict=True), start=1):
+        phantom = make_phantom(seed=number)
         volumes = {column: getattr(phantom, column) for column in ("flair", "t1", "label")}
         with staged(folder / name) as scratch:
             for column, volume in volumes.items():
@@ -60,3 +72,4 @@ def _write_phantoms(folder: Path, progress: Progress) -> None:
         rows.append({"id": name, "split": split, **{c: f"{name}/{c}.nii.gz" for c in volumes}})
         progress("Making synthetic scans", number, len(_SPLITS))
     write_sheet(folder / TABLE_FILE, list(rows[0]), rows)
+    return folder / TABLE_FILE

@@ -1,7 +1,7 @@
 """Turns tables of lesions into the rows of CSV files."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import fields
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import fields, replace
 
 import numpy as np
 
@@ -10,7 +10,9 @@ from mstk.cases.sheets import Row
 from mstk.config.model import Classes
 from mstk.config.run import Run
 from mstk.images.geometry import Grid
+from mstk.lesions.components import Lesions
 from mstk.metrics.detection import LesionQuality
+from mstk.radiomics.patches import Patches
 from mstk.uncertainty.false_lesions import P_FALSE
 from mstk.uncertainty.lesion import known_measures
 
@@ -28,6 +30,13 @@ def measure_columns(run: Run) -> tuple[str, ...]:
 def centroids_mm(table: Table, grid: Grid) -> np.ndarray:
     """The RAS centroids of a table's lesions, of shape (lesions, 3)."""
     return grid.to_world(np.transpose([table[axis] for axis in CENTROID_COLUMNS]))
+
+
+def patches_on(grid: Grid, classes: Sequence[Lesions], stored: Grid) -> Patches:
+    """Lesions that were numbered on the `stored` grid, on the same voxels in another order."""
+    listed = Patches.of(classes, grid.spacing_mm().tolist())
+    turned = grid.to_indices(stored.to_world(listed.indices.T)).T
+    return replace(listed, indices=np.ascontiguousarray(turned))
 
 
 def lesion_rows(case_id: str, table: Table, grid: Grid, classes: Classes) -> list[Row]:

@@ -56,6 +56,8 @@ def uncertainty(
             "that column with a 4D image or a file pattern of the members' probabilities."
         )
     earlier = source_run(table)
+    if earlier and earlier.kind == "review":
+        logger.warning("The masks are made anew from the members, without the review's decisions.")
     run = continued_run(earlier, "results", CONVENTIONS, threshold, min_size, connectivity)
     if member_thresholds is not None:
         cuts = options.numbers("--member-thresholds", member_thresholds)

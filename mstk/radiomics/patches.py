@@ -36,7 +36,7 @@ class Patches:
     def __post_init__(self) -> None:
         if self.indices.shape[1] > MAX_VOXELS:
             raise InputError(
-                f"its lesions have {self.indices.shape[1]:,} voxels, and the limit for features is "
+                f"its lesions have {self.indices.shape[1]:,} voxels, and the limit is "
                 f"{MAX_VOXELS:,}. Check the mask, or resample the images."
             )
 
@@ -64,6 +64,12 @@ class Patches:
     def parts(self) -> Iterator[slice]:
         """Each lesion's part of the list."""
         return map(slice, self.starts.tolist(), (self.starts + self.sizes).tolist())
+
+    def select(self, lesions: NDArray[np.intp]) -> "Patches":
+        """Only these lesions, counted from 0, in their order."""
+        sizes = self.sizes[lesions]
+        shifts = np.repeat(self.starts[lesions] - (np.cumsum(sizes) - sizes), sizes)
+        return Patches(self.indices[:, np.arange(len(shifts)) + shifts], sizes, self.spacing_mm)
 
     def spread(self, per_lesion: NDArray) -> NDArray:
         """Each lesion's value at each of its voxels, along the last axis."""

@@ -21,6 +21,11 @@ def depth(image: NDArray[np.float32], spacing_mm: Sequence[float]) -> NDArray[np
     return resample(np.minimum(depth_mm / DEEPEST_MM, 1), image.shape[1:])
 
 
+def slice_axis(spacing_mm: Sequence[float]) -> int:
+    """The axis across which a scan was sliced."""
+    return int(np.argmax(np.multiply(spacing_mm, _SLICE_AXIS_ODDS)))
+
+
 def below_surface_mm(
     body: NDArray[np.bool_], step_mm: NDArray, spacing_mm: Sequence[float]
 ) -> NDArray[np.float64]:
@@ -31,7 +36,7 @@ def below_surface_mm(
     """
     from scipy import ndimage  # slow to import
 
-    in_plane = np.arange(3) != np.argmax(np.multiply(spacing_mm, _SLICE_AXIS_ODDS))
+    in_plane = np.arange(3) != slice_axis(spacing_mm)
     neighbours = np.ones(1 + 2 * in_plane, bool)
     margins = in_plane[:, None] * [_CLOSING_STEPS + 1] * [1, 1]
     grown = ndimage.binary_dilation(np.pad(body, margins), neighbours, _CLOSING_STEPS)

@@ -91,3 +91,8 @@ def test_columns_that_look_like_masks_are_no_channels(tmp_path):
     header = "id,flair,second_opinion,soft_seg,roi,t1\n"
     table = table_of(tmp_path, header + "a,scan.nii.gz,second.nii.gz" + ",scan.nii.gz" * 3)
     assert find_channels(table) == ("flair", "t1")
+
+
+def test_row_numbers_are_dropped_and_a_patient_column_is_the_subject(tmp_path):
+    (tmp_path / "cases.csv").write_text(",id,Patient ID\n0,a,p1\n1,b,p1\n2,c,\n")
+    assert [case.subject for case in CaseTable.read(tmp_path).cases] == ["p1", "p1", "c"]

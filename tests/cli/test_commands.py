@@ -115,6 +115,7 @@ def test_commands_without_a_network_do_not_import_torch(model, results, tmp_path
         "model, results, out = sys.argv[1:]; jobs.info(model);"
         "jobs.uncertainty(results, out=out + '/u'); jobs.evaluate(results, out=out + '/e');"
         "jobs.features(results, out=out + '/f'); import mstk.explain.reading;"
+        "jobs.report(results, out=out + '/r');"
         "print('torch' in sys.modules)"
     )
     shown = subprocess.check_output([sys.executable, "-c", script, model, results, tmp_path])
@@ -150,12 +151,16 @@ def test_the_wheel_holds_every_module_and_runs_the_demo_outside_the_checkout(tmp
     subprocess.run(build, check=True, capture_output=True)
     with zipfile.ZipFile(next(tmp_path.glob("mstk_imaging-*.whl"))) as wheel:
         modules = {path.relative_to(ROOT).as_posix() for path in (ROOT / "mstk").rglob("*.py")}
-        assert modules | {"mstk/recipes/lesions.yaml"} <= set(wheel.namelist())
+        data = {"mstk/recipes/lesions.yaml", "mstk/report/assets/niivue.LICENSE.txt"}
+        assert modules | data <= set(wheel.namelist())
         wheel.extractall(site)
 
     demo = [sys.executable, "-m", "mstk", "demo", "--out", tmp_path / "demo"]
     shown = subprocess.run(demo, cwd=site, check=True, capture_output=True, text=True).stdout
     assert "synthetic" in shown
+    assert Path(shown.splitlines()[-1]) == tmp_path / "demo/report/index.html"
+    assert 'id="explanation"' in (tmp_path / "demo/report/index.html").read_text()
+    assert (tmp_path / "demo/report/assets/niivue.umd.js").stat().st_size > 10**6
     assert float(read_csv(tmp_path / "demo/evaluation/summary.csv")[0]["mean"]) > 0.75
     lesions = read_csv(tmp_path / "demo/results/lesions.csv")
     true, false = ([float(r["ddu"]) for r in lesions if r["type"] == kind] for kind in ("TP", "FP"))

@@ -33,10 +33,10 @@ def ball_case(folder, affine=AFFINE, orientation=None):
 
 def two_region_atlas(folder, shift_mm=0):
     """3 mm voxels, stored right to left, with centroids at (−12, 0, 0) and (19.5, 0, 0)."""
-    regions = np.zeros((21, 21, 21), np.int16)
-    regions[13:16, 9:12, 9:12], regions[3:5, 9:12, 9:12] = 7, 300
+    regions = np.zeros((21, 21, 21), np.int32)
+    regions[13:16, 9:12, 9:12], regions[3:5, 9:12, 9:12] = 7, 484682470
     affine = nib.affines.from_matvec(np.diag([-3.0, 3, 3]), [30 + shift_mm, -30, -30])
-    (folder / "names.tsv").write_text("index\tname\n7\t=Left box\n300\tRight box\n")
+    (folder / "names.tsv").write_text("index\tname\n7\t=Left box\n484682470\tRight box\n")
     return {
         "atlas": save(folder / "atlas.nii", regions, affine),
         "atlas_labels": folder / "names.tsv",

@@ -1,0 +1,118 @@
+"""`mstk report`."""
+
+import logging
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+from mstk.cases.folders import folder_names
+from mstk.cases.images import CaseImages
+from mstk.cases.table import RESULT_COLUMNS, TABLE_FILE, Case, CaseTable
+from mstk.cases.truth import TruthColumns
+from mstk.config.run import Run
+from mstk.errors import InputError
+from mstk.files import PathLike, check_output
+from mstk.jobs.case_prediction import PredictionFiles
+from mstk.jobs.case_results import CASE_COLUMNS
+from mstk.jobs.case_truth import Truth
+from mstk.jobs.cohort import Cohort, CohortResult
+from mstk.jobs.outputs import STATUS_COLUMNS, holds_run, start_run, write_cases
+from mstk.jobs.stored_results import StoredResults, prediction_fingerprint
+from mstk.progress import Progress, no_progress
+
+logger = logging.getLogger(__name__)
+
+_MOST_COVARIATES, _MOST_CHANNELS = 6, 4
+
+
+def report(
+    results: PathLike,
+    *,
+    out: PathLike,
+    split: str | None = None,
+    evaluation: PathLike | None = None,
+    explanation: PathLike | None = None,
+    progress: Progress = no_progress,
+) -> CohortResult:
+    """Write pages for reviewing `results`, which open from disk at index.html.
+
+    They contain the scans' pixels. The folders of an `evaluation` and an `explanation` of these
+    results are found by themselves if they lie in or beside the results folder.
+    """
+    from mstk.jobs.companions import Companions  # These import SciPy, Pillow and Jinja.
+    from mstk.jobs.scan_page import ScanContent
+    from mstk.report import pages
+    from mstk.report.content import CohortPage, Scan
+
+    stored, folder = StoredResults.open(results, split), Path(out)
+    table, truth_columns = stored.table, TruthColumns.of(stored.table)
+    if not stored.cases:
+        raise InputError(f"No case of {table.source} has a prediction. Predict them again.")
+    ours = holds_run(folder, "report")
+    names = [Run.FILE, TABLE_FILE, pages.SCANS_FOLDER, *pages.shared_files()]
+    check_output(folder, names, ours=ours, inputs=table.files())
+    given = (Path(each) if each else None for each in (evaluation, explanation))
+    companions, covariates = Companions.find(stored, *given), _covariates(table)
+    safe_names = folder_names([case.id for case in table.cases])
+
+    def check(case: Case) -> PredictionFiles:
+        files = stored.check(case)
+        files.images.check([*truth_columns.of_case(case), *filter(case.has, stored.channels[:1])])
+        return files
+
+    def write(case: Case) -> Scan:
+        images, run, truth = checked[case.id].images, stored.run, None
+        if truth_columns.of_case(case):
+            truth = Truth.read(images, truth_columns, run.classes, run.mask.connectivity)
+        measured, channels = stored.read(checked[case.id]), _viewable(images, stored.channels)
+        content = ScanContent(images, run, measured, truth, channels, companions)
+        cells = {table.headings[name]: case.cells[name] for name in covariates}
+        scan = content.summary(
+            f"{safe_names[case.id]}.html", prediction_fingerprint(measured), cells
+        )
+        pages.write_scan_page(folder, content.page(scan))
+        return scan
+
+    cohort = Cohort(stored.cases, progress)
+    checked = cohort.run("Checking", check)
+    earlier = folder_names([case.id for case in CaseTable.read(folder).cases]) if ours else {}
+    outdated = [pages.INDEX_FILE, *(f"{pages.SCANS_FOLDER}/{n}.html" for n in earlier.values())]
+    start_run(folder, stored.run.model_copy(update={"kind": "report"}), table, outdated)
+    scans = cohort.run("Writing pages", write)
+    ordered = sorted(
+        scans.values(), key=lambda s: (not s.warning, 0 if math.isnan(s.psu) else -s.psu)
+    )
+    page = CohortPage(
+        table.source.parent.resolve().name,
+        ordered,
+        {**stored.failures, **cohort.failures},
+        companions.dsc,
+        companions.evaluation,
+        companions.explanation,
+    )
+    pages.write_cohort_page(folder, page)
+    write_cases(table, folder, [], {name: {} for name in scans}, page.failures)
+    logger.info("The report contains the scans' pixels. Share it only as you would the scans.")
+    return CohortResult(folder, tuple(scans), cohort.failures)
+
+
+def _viewable(images: CaseImages, channels: Sequence[str]) -> list[str]:
+    """A further channel that the networks never read need not lie on their grid."""
+    shown = []
+    for name in filter(images.case.has, channels):
+        try:
+            images.check([name])
+            shown.append(name)
+        except InputError as error:
+            logger.warning("%s: '%s' is not shown, since %s", images.case.id, name, error)
+    return shown[:_MOST_CHANNELS]
+
+
+def _covariates(table: CaseTable) -> list[str]:
+    """The user's own columns of text that say more than the id does."""
+    own = ("id", "warning", *table.file_columns, *RESULT_COLUMNS, *CASE_COLUMNS, *STATUS_COLUMNS)
+    return [
+        name
+        for name in table.headings
+        if name not in own and any(case.cells[name] not in ("", case.id) for case in table.cases)
+    ][:_MOST_COVARIATES]

@@ -1,0 +1,167 @@
+"""`mstk review`."""
+
+import logging
+import os
+import shutil
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from mstk.arrays.measured import Measured
+from mstk.cases.decisions import DECISION_COLUMNS, Decisions, ScanDecisions
+from mstk.cases.images import CaseImages
+from mstk.cases.sheets import Row, write_sheet
+from mstk.cases.table import RESULT_COLUMNS, Case, CaseTable
+from mstk.config.run import Run
+from mstk.errors import InputError, some_of
+from mstk.files import PathLike, check_output
+from mstk.images.labels import LabelMap
+from mstk.jobs.case_members import StoredLogits
+from mstk.jobs.case_prediction import PredictionFiles
+from mstk.jobs.case_results import CASE_COLUMNS, MeasuredCase
+from mstk.jobs.cohort import Cohort, CohortResult
+from mstk.jobs.outputs import STATUS_COLUMNS, holds_run
+from mstk.jobs.results import MEMBERS_FILE, CaseResult, ResultsFolder
+from mstk.jobs.stored_results import StoredResults, prediction_fingerprint
+from mstk.lesions.components import Lesions, lesions_by_class
+from mstk.progress import Progress, no_progress
+
+logger = logging.getLogger(__name__)
+
+LABELS_FILE, APPLIED_FILE = "labels.csv", "applied_decisions.csv"
+REVIEW_COLUMNS = ("review_status", "lesions_rejected", "lesions_added")
+
+
+def review(
+    results: PathLike,
+    decisions: PathLike | Sequence[PathLike],
+    *,
+    out: PathLike,
+    progress: Progress = no_progress,
+) -> CohortResult:
+    """Apply the `decisions` from a report's pages, and write the corrected results to `out`.
+
+    Rejected lesions go, accepted candidates come in, and an edited mask replaces a scan's. The
+    reviewed scans are also listed in labels.csv, a case table for `train`.
+    """
+    paths = [
+        Path(p) for p in ([decisions] if isinstance(decisions, str | os.PathLike) else decisions)
+    ]
+    stored, made, folder = StoredResults.open(results), Decisions.read(paths), Path(out)
+    if unknown := made.scans.keys() - {case.id for case in stored.cases}:
+        raise InputError(
+            f"{stored.table.source} has no prediction for {some_of(sorted(unknown))}. Give the "
+            "results that the report was made from."
+        )
+    run = stored.run.model_copy(update={"kind": "review", "filter": None})
+    inputs = [*stored.table.files(), *paths, *(s.mask for s in made.scans.values() if s.mask)]
+    written, ours = ResultsFolder(folder, stored.table, run, inputs), holds_run(folder, "review")
+    check_output(folder, [LABELS_FILE, APPLIED_FILE], ours=ours, inputs=inputs)
+    if ours:
+        _refuse_to_forget(folder / APPLIED_FILE, made)
+
+    def check(case: Case) -> None:
+        files = stored.check(case)
+        _corrected(stored.read(files), files.images, made.scans[case.id], run)
+
+    def apply(case: Case) -> CaseResult:
+        files, decided = stored.check(case), made.scans.get(case.id)
+        measured, truth = stored.read(files), written.read_truth(files.images)
+        lesions = _corrected(measured, files.images, decided or ScanDecisions(), run)
+        corrected = MeasuredCase.of(files.images, run, measured.ensemble, truth, lesions)
+        with written.case_folder(case) as scratch:
+            _copy_members(files, scratch)
+            result = written.write_case(scratch, corrected)
+        before = {name: case.cells.get(name) for name in REVIEW_COLUMNS}
+        cells = _review_cells(case, measured, decided) if decided else before
+        return replace(result, row={**result.row, **cells})
+
+    Cohort([c for c in stored.cases if c.id in made.scans], progress, strict=True).run(
+        "Checking", check
+    )
+    cohort = Cohort(stored.cases, progress)
+    done = cohort.run("Correcting", apply)
+    written.finish(done, {**stored.failures, **cohort.failures}, REVIEW_COLUMNS)
+    write_sheet(folder / APPLIED_FILE, DECISION_COLUMNS, made.rows)
+    _write_labels(folder, stored.table, {name: result.row for name, result in done.items()})
+    return CohortResult(folder, tuple(done), cohort.failures)
+
+
+def _corrected(
+    measured: Measured, images: CaseImages, decided: ScanDecisions, run: Run
+) -> Sequence[Lesions]:
+    """Each class's lesions after the decisions, which must have been made on this prediction."""
+    if decided.mask:
+        numbers = LabelMap.from_image(images.read(decided.mask), decided.mask).class_numbers(
+            run.classes
+        )
+    else:
+        if decided.fingerprints - {prediction_fingerprint(measured)}:
+            raise InputError(
+                f"its decisions were made on another prediction than that in {images.case.folder}. "
+                "Give the results that the report was made from, or review these anew."
+            )
+        kept = _classes_by_number(
+            measured.lesions["class"], decided.lesions, "lesion", default=True
+        )
+        added = _classes_by_number(
+            measured.candidates["class"], decided.candidates, "candidate", default=False
+        )
+        numbers = kept[measured.lesion_numbers()] + added[measured.candidate_numbers()]
+    return lesions_by_class(numbers, len(run.classes), connectivity=run.mask.connectivity)
+
+
+def _classes_by_number(
+    classes: np.ndarray, accepted: Mapping[int, bool], kind: str, *, default: bool
+) -> np.ndarray:
+    """For 0 and each number, the class that its voxels get."""
+    if beyond := [number for number in accepted if not 1 <= number <= len(classes)]:
+        raise InputError(f"it has no {kind} {some_of(beyond)}. Correct the decisions.")
+    stays = [accepted.get(number, default) for number in range(1, len(classes) + 1)]
+    return np.insert(classes * np.array(stays, bool), 0, 0).astype(np.uint8)
+
+
+def _review_cells(case: Case, measured: Measured, decided: ScanDecisions) -> Row:
+    if decided.mask:
+        if decided.lesions or decided.candidates:
+            logger.warning("%s: its edited mask is used in place of its other decisions.", case.id)
+        return {"review_status": "edited"}
+    count = sum(map(len, measured.lesions_per_class))
+    status = "done" if decided.is_finished or len(decided.lesions) == count else "partial"
+    rejected = len(decided.lesions) - sum(decided.lesions.values())
+    return dict(
+        zip(REVIEW_COLUMNS, (status, rejected, sum(decided.candidates.values())), strict=True)
+    )
+
+
+def _copy_members(files: PredictionFiles, scratch: Path) -> None:
+    if isinstance(members := files.sources[0], StoredLogits):
+        shutil.copyfile(members.paths[0], scratch / MEMBERS_FILE)
+
+
+def _refuse_to_forget(applied: Path, made: Decisions) -> None:
+    """A browser's storage can be cleared, so the folder may hold the only record of a review."""
+    if applied.is_file() and (lost := Decisions.read([applied]).scans.keys() - made.scans.keys()):
+        raise InputError(
+            f"{applied.parent} holds the review of {some_of(sorted(lost))}, which this run would "
+            f"lose. Choose another --out folder, and give {applied} too to keep both."
+        )
+
+
+def _write_labels(folder: Path, table: CaseTable, rows: Mapping[str, Row]) -> None:
+    reviewed = tuple(case for case in table.cases if rows.get(case.id, {}).get("review_status"))
+    dropped = (*RESULT_COLUMNS, *CASE_COLUMNS, *STATUS_COLUMNS, *REVIEW_COLUMNS, "warning", "fold")
+    headings = {k: v for k, v in table.headings.items() if k not in dropped + table.class_columns}
+    added = [
+        {"label": rows[case.id]["prediction"], "review_status": rows[case.id]["review_status"]}
+        for case in reviewed
+    ]
+    labels = replace(table, headings=headings, cases=reviewed)
+    labels.write(folder, ["label", "review_status"], added, LABELS_FILE)
+    logger.info("%d reviewed scan(s), as labels for training: %s", len(added), folder / LABELS_FILE)
+    if partial := [case.id for case in reviewed if rows[case.id]["review_status"] == "partial"]:
+        logger.warning("Not every lesion of %s was decided on. The others stay.", some_of(partial))
+    if tested := [case.id for case in reviewed if case.split == "test"]:
+        logger.info("To train on %s, change the split 'test' in that table.", some_of(tested))

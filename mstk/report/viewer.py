@@ -1,0 +1,127 @@
+"""The images that a scan's page shows: volumes for NiiVue, or pictures if there is one slice."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mstk.images.geometry import Box, Grid, describe, resample
+from mstk.images.nifti import compressed_nifti
+from mstk.report.display import Plane, data_url, picture
+
+_MOST_BYTES, _MOST_VOXELS, _LONGEST_SIDE, _SHRINK = 9_000_000, 8_000_000, 1024, 0.85
+_MOST_PIXELS = 1400
+_FAINTEST = 12  # of 255. Fainter values are not drawn, and would only take up room.
+
+
+@dataclass(frozen=True)
+class Overlay:
+    """Its colour runs from `faint` to `strong`. A mask has one colour."""
+
+    title: str
+    faint: tuple[int, int, int]
+    strong: tuple[int, int, int]
+    opacity: float
+    is_shown: bool = False
+
+    @property
+    def is_mask(self) -> bool:
+        return self.faint == self.strong
+
+
+OVERLAYS = {
+    "probability": Overlay("Probability", (40, 60, 255), (0, 255, 255), 0.6),
+    "uncertainty": Overlay("Uncertainty", (200, 0, 0), (255, 255, 0), 0.6),
+    "truth": Overlay("Truth", (40, 220, 90), (40, 220, 90), 0.45),
+    "candidates": Overlay("Possible misses", (235, 90, 255), (235, 90, 255), 0.45, is_shown=True),
+    "mask": Overlay("Mask", (255, 140, 20), (255, 140, 20), 0.45, is_shown=True),
+}
+
+
+@dataclass(frozen=True)
+class Viewer:
+    """`scans` and `overlays` are data URLs by name. `note` says if they were scaled down.
+
+    `aspect` is the width over the height of a single slice, and None for volumes.
+    """
+
+    scans: Mapping[str, str]
+    overlays: Mapping[str, str]
+    note: str = ""
+    aspect: float | None = None
+
+    @classmethod
+    def of_volumes(
+        cls, scans: Mapping[str, NDArray], overlays: Mapping[str, NDArray], spacing_mm: NDArray
+    ) -> Self:
+        """From bytes in RAS order. They are scaled down until the page stays small."""
+        full = np.array(next(iter(scans.values())).shape)
+        shape, sides_mm = full, full * spacing_mm
+        while True:
+            if shape.prod() <= _MOST_VOXELS and shape.max() <= _LONGEST_SIDE:
+                grid = Grid.centred(shape.tolist(), (sides_mm / shape).tolist())
+                shown = {name: _volume(each, grid, is_mask=False) for name, each in scans.items()}
+                laid = {
+                    name: _volume(_visible(each), grid, is_mask=OVERLAYS[name].is_mask)
+                    for name, each in overlays.items()
+                }
+                if sum(map(len, [*shown.values(), *laid.values()])) <= _MOST_BYTES:
+                    break
+            finest_mm = (sides_mm / shape).min() / _SHRINK
+            shape = np.minimum(full, np.maximum(sides_mm // finest_mm, 1)).astype(int)
+        sides = describe(np.round(sides_mm / shape, 2).tolist())
+        note = f"The viewer has voxels of {sides} mm, to keep the page small. Thumbnails do not."
+        return cls(shown, laid, note if (shape != full).any() else "")
+
+    @classmethod
+    def of_slice(
+        cls,
+        scans: Mapping[str, NDArray],
+        overlays: Mapping[str, NDArray],
+        spacing_mm: NDArray,
+        plane: Plane,
+    ) -> Self:
+        """From bytes of one slice, in grey or in colour."""
+        shown = {k: picture(plane.slices(v)[0], _MOST_PIXELS, "jpeg") for k, v in scans.items()}
+        laid = {
+            name: picture(_colours(OVERLAYS[name])[_visible(plane.slices(each)[0])], _MOST_PIXELS)
+            for name, each in overlays.items()
+        }
+        height, width = np.multiply(next(iter(scans.values())).shape[:3], spacing_mm)[
+            plane.order[1:]
+        ]
+        return cls(shown, laid, aspect=width / height)
+
+
+def positions(voxels: NDArray[np.intp], box: Box, plane: Plane) -> NDArray[np.float64]:
+    """Where voxels of shape (3, n) lie in the viewer of `box`, from 0 to 1 along each of its axes.
+
+    Those of a single slice run to the right and down.
+    """
+    first, shape = np.array([[part.start, part.stop - part.start] for part in box]).T
+    inside = voxels - first[:, None]
+    if shape[plane.axis] > 1:
+        return (inside.T + 0.5) / shape
+    return ((plane.locate(inside, shape.tolist()).T + 0.5) / shape[plane.order])[:, :0:-1]
+
+
+def _visible(values: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    return values * (values >= _FAINTEST)
+
+
+def _volume(values: NDArray[np.uint8], grid: Grid, *, is_mask: bool) -> str:
+    if values.shape != grid.shape:
+        smooth = resample(values, grid.shape)
+        # A mask keeps its small lesions, which an average would fade out.
+        least = 255 * math.prod(grid.shape) / values.size / 8
+        values = (smooth >= least) * np.uint8(255) if is_mask else (smooth + 0.5).astype(np.uint8)
+    return data_url(compressed_nifti(values, grid), "application/gzip")
+
+
+def _colours(overlay: Overlay) -> NDArray[np.uint8]:
+    table = np.linspace((*overlay.faint, 255), (*overlay.strong, 255), 256).astype(np.uint8)
+    table[0] = 0
+    return table
