@@ -5,7 +5,7 @@ import os
 import tempfile
 from pathlib import Path
 
-from benchmarks import explanation, matching, prediction, radiomics, training, uncertainty
+from benchmarks import explanation, matching, prediction, radiomics, report, training, uncertainty
 from benchmarks.measure import apart, describe_machine
 
 SUITES = {
@@ -15,6 +15,7 @@ SUITES = {
     "matching": matching.run,
     "radiomics": radiomics.run,
     "explanation": explanation.run,
+    "report": report.run,
 }
 
 

@@ -29,8 +29,10 @@ def run(data: Path, work: Path, rounds: int) -> None:
             "literal, each measure on its own": partial(_time_peer, per_lesion.literal, data),
             "literal, sharing labels and matches": partial(_time_peer, per_lesion.shared, data),
             "mstk, ten times the voxels": partial(_time, _tenfold, data),
-            "mstk, 17 lesions": partial(_time, partial(_from_mask, FEWEST), data, min_size=1),
-            "mstk, 430 lesions": partial(_time, partial(_from_mask, MOST), data, min_size=1),
+            "mstk, 17 lesions": partial(
+                _time, partial(members_from_mask, FEWEST), data, min_size=1
+            ),
+            "mstk, 430 lesions": partial(_time, partial(members_from_mask, MOST), data, min_size=1),
         },
         rounds,
     )
@@ -73,7 +75,7 @@ def _tenfold(data: Path) -> NDArray:
     return np.moveaxis(tiled.T, -1, 0)
 
 
-def _from_mask(name: str, data: Path) -> NDArray:
+def members_from_mask(name: str, data: Path) -> NDArray:
     """Ten members that find a real mask's lesions in a real brain, and differ at their edges."""
     mask = _read(data / "ms_masks" / f"{name}.nii.gz") > 0
     near = ndimage.binary_dilation(mask)

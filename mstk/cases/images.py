@@ -63,7 +63,7 @@ class CaseImages:
         channels = []
         for column in columns:
             path = self.case.path(column)
-            values = self.read(path).astype(np.float32, copy=False)
+            values = np.asfortranarray(self.read(path), np.float32)
             if not np.isfinite([values.min(), values.max()]).all():
                 broken = ~np.isfinite(values)
                 values[broken] = 0

@@ -52,9 +52,9 @@ class GridFit:
         self._scaled = self._pipeline[:2].fit_transform(X, y)
         elimination = self._pipeline["elimination"].fit(self._scaled, y)
         counts = [elimination.kept(n + 1) for n in range(EIGHTHS)]
-        ranked = _paths(
-            np.asfortranarray(self._scaled[:, elimination.order_]), y - y.mean(), counts
-        )
+        with config_context(skip_parameter_validation=True):
+            ordered = np.asfortranarray(self._scaled[:, elimination.order_])
+            ranked = _paths(ordered, y - y.mean(), counts)
         self._coefficients = ranked.reshape(-1, X.shape[1])[:, np.argsort(elimination.order_)]
 
     def squared_errors(self, X: NDArray, y: NDArray) -> NDArray[np.float64]:
@@ -72,7 +72,6 @@ class GridFit:
         return Fit(pipeline, coefficients)
 
 
-@config_context(skip_parameter_validation=True)
 def _paths(X: NDArray, y: NDArray, counts: list[int]) -> NDArray[np.float64]:
     """The coefficients of the first `counts` of centred features, of shape (*SHAPE, features)."""
     gram, products = X.T @ X, y @ X

@@ -2,11 +2,9 @@
 
 import logging
 import math
-from collections.abc import Sequence
 from pathlib import Path
 
 from mstk.cases.folders import folder_names
-from mstk.cases.images import CaseImages
 from mstk.cases.table import RESULT_COLUMNS, TABLE_FILE, Case, CaseTable
 from mstk.cases.truth import TruthColumns
 from mstk.config.run import Run
@@ -22,7 +20,7 @@ from mstk.progress import Progress, no_progress
 
 logger = logging.getLogger(__name__)
 
-_MOST_COVARIATES, _MOST_CHANNELS = 6, 4
+_MOST_COVARIATES = 6
 
 
 def report(
@@ -41,6 +39,7 @@ def report(
     """
     from mstk.jobs.companions import Companions  # These import SciPy, Pillow and Jinja.
     from mstk.jobs.scan_page import ScanContent
+    from mstk.jobs.shown_scan import ShownScan
     from mstk.report import pages
     from mstk.report.content import CohortPage, Scan
 
@@ -64,8 +63,9 @@ def report(
         images, run, truth = checked[case.id].images, stored.run, None
         if truth_columns.of_case(case):
             truth = Truth.read(images, truth_columns, run.classes, run.mask.connectivity)
-        measured, channels = stored.read(checked[case.id]), _viewable(images, stored.channels)
-        content = ScanContent(images, run, measured, truth, channels, companions)
+        measured = stored.read(checked[case.id])
+        shown = ShownScan.read(images, stored.channels, measured, truth)
+        content = ScanContent(images, run, measured, truth, shown, companions)
         cells = {table.headings[name]: case.cells[name] for name in covariates}
         scan = content.summary(
             f"{safe_names[case.id]}.html", prediction_fingerprint(measured), cells
@@ -94,18 +94,6 @@ def report(
     write_cases(table, folder, [], {name: {} for name in scans}, page.failures)
     logger.info("The report contains the scans' pixels. Share it only as you would the scans.")
     return CohortResult(folder, tuple(scans), cohort.failures)
-
-
-def _viewable(images: CaseImages, channels: Sequence[str]) -> list[str]:
-    """A further channel that the networks never read need not lie on their grid."""
-    shown = []
-    for name in filter(images.case.has, channels):
-        try:
-            images.check([name])
-            shown.append(name)
-        except InputError as error:
-            logger.warning("%s: '%s' is not shown, since %s", images.case.id, name, error)
-    return shown[:_MOST_CHANNELS]
 
 
 def _covariates(table: CaseTable) -> list[str]:

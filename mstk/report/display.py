@@ -38,7 +38,8 @@ class Window:
     def grey(self, values: NDArray) -> NDArray[np.uint8]:
         """Zeros are outside the scan, and black even where the window starts below them."""
         scaled = (values - np.float32(self.low)) * np.float32(255 / (self.high - self.low or 1))
-        return (np.clip(scaled + 0.5, 0, 255) * (values != 0)).astype(np.uint8)
+        scaled += 0.5
+        return np.clip(scaled, 0, 255, out=scaled).astype(np.uint8) * (values != 0)
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """The images that a scan's page shows: volumes for NiiVue, or pictures if there is one slice."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -96,16 +96,19 @@ class Viewer:
         return cls(shown, laid, aspect=width / height)
 
 
-def positions(voxels: NDArray[np.intp], box: Box, plane: Plane) -> NDArray[np.float64]:
+def positions(
+    voxels: NDArray[np.intp], box: Box, shape: Sequence[int], plane: Plane
+) -> NDArray[np.float64]:
     """Where voxels of shape (3, n) lie in the viewer of `box`, from 0 to 1 along each of its axes.
 
-    Those of a single slice run to the right and down.
+    A single slice is shown whole, and its axes run to the right and down.
     """
-    first, shape = np.array([[part.start, part.stop - part.start] for part in box]).T
-    inside = voxels - first[:, None]
-    if shape[plane.axis] > 1:
-        return (inside.T + 0.5) / shape
-    return ((plane.locate(inside, shape.tolist()).T + 0.5) / shape[plane.order])[:, :0:-1]
+    if 1 in shape:
+        return ((plane.locate(voxels, shape).T + 0.5) / np.take(shape, plane.order))[:, :0:-1]
+    first, end, _ = np.transpose(
+        [part.indices(side) for part, side in zip(box, shape, strict=True)]
+    )
+    return (voxels.T - first + 0.5) / (end - first)
 
 
 def _visible(values: NDArray[np.uint8]) -> NDArray[np.uint8]:

@@ -13,12 +13,9 @@ from playwright.sync_api import sync_playwright
 
 from mstk import jobs
 from tests.helpers import ORIENTATIONS, load, read_csv, save, write_csv
+from tests.report.browser import FLAGS
 from tests.report.scenes import CANDIDATES, LESIONS, make_results, mask_of
 
-FLAGS = [
-    *("--disable-background-networking", "--disable-component-update", "--disable-quic"),
-    *("--use-angle=swiftshader", "--enable-unsafe-swiftshader"),
-]
 NO_WEBGL = """const original = HTMLCanvasElement.prototype.getContext;
 HTMLCanvasElement.prototype.getContext = function (kind, ...rest) {
   return kind.startsWith("webgl") ? null : original.call(this, kind, ...rest);
