@@ -13,7 +13,7 @@ from mstk.explain.study import Study
 from mstk.explain.words import SIZE, VOLUME_COLUMNS, Trait, is_known, trait_of
 from mstk.ratios import ratio
 
-NEAR_DUPLICATE = 0.9
+NEAR_DUPLICATE, _FOLLOWS_SIZE = 0.9, 0.8
 _REASONS_EACH_WAY, _LEAST_OF_LARGEST = 3, 0.2
 _AGREEING_FITS = 0.75
 
@@ -122,7 +122,7 @@ class Reading:
         """Much of the texture of small lesions only counts their voxels, and is called size."""
         traits = list(map(trait_of, self.names))
         if (volume := self._volume) is not None:
-            for index in np.flatnonzero(abs(self._correlations[volume]) >= NEAR_DUPLICATE).tolist():
+            for index in np.flatnonzero(abs(self._correlations[volume]) >= _FOLLOWS_SIZE).tolist():
                 if is_known(self.names[index]):
                     traits[index] = SIZE, int(np.sign(self._correlations[volume, index]))
         return traits

@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from mstk.transforms.depth import slice_axis
+from mstk.transforms.normalise import tissue_level
 
-_WINDOW_PERCENTILES, _BLACK_SHARE, _HEADROOM = (0.5, 50, 99.8), 0.3, 1.15
-_SAMPLED = 200_000
+_WINDOW_PERCENTILES, _HEADROOM, _SAMPLED = (0.5, 99.8), 1.1, 200_000
+_BLACK, _WHITEST = 0.25, 2.0  # times the tissue's level
 COLOUR_CHANNELS = ("red", "green", "blue")
 
 
@@ -30,10 +31,12 @@ class Window:
         step = max(round((scan.size / _SAMPLED) ** (1 / 3)), 1)
         sample = scan[::step, ::step, ::step]
         values = sample[sample != 0] if sample.any() else np.array([scan.min(), scan.max()])
-        least, median, most = np.percentile(values, _WINDOW_PERCENTILES).tolist()
-        # On MRI, only fluid and air lie far below the tissue. CT's lungs do too, and must show.
-        low = _BLACK_SHARE * median if least >= 0 else least
-        return cls(low, low + (most - low) * _HEADROOM)
+        least, most = np.percentile(values, _WINDOW_PERCENTILES).tolist()
+        if least < 0:  # CT, whose lungs must show, or a scan that has been normalised
+            return cls(least, least + (most - least) * _HEADROOM)
+        # On MRI only fluid and air lie far below the tissue, and only the scalp far above it.
+        level = tissue_level(values)
+        return cls(_BLACK * level, min(most * _HEADROOM, _WHITEST * level))
 
     def grey(self, values: NDArray) -> NDArray[np.uint8]:
         """Zeros are outside the scan, and black even where the window starts below them."""
