@@ -10,13 +10,13 @@ from mstk.arrays.doubts import Prediction, as_uncertainty
 from mstk.arrays.measured import Measured
 from mstk.arrays.scores import Scene, ScoreRule, Scores, score_class
 from mstk.arrays.tables import Table, describe_numbered, join
-from mstk.cases.images import scan_support
 from mstk.config.features import Radiomics
 from mstk.config.model import Classes, LabelClass
 from mstk.errors import InputError, some_of
 from mstk.images.labels import LabelMap, classes_of, is_binary
 from mstk.images.probabilities import as_probabilities, foreground
 from mstk.lesions.components import find_lesions, lesions_by_class
+from mstk.lesions.voxels import scan_support
 from mstk.uncertainty.ensemble import Ensemble
 
 

@@ -1,6 +1,7 @@
 """A reviewer's decisions, as a report's pages download them."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -40,8 +41,13 @@ class Decisions:
     rows: Sequence[Row]
 
     @classmethod
-    def read(cls, paths: Sequence[Path]) -> "Decisions":
-        """Read one or more files. An empty decision is none, and two that differ are refused."""
+    def read(cls, paths: Sequence[Path], ids: Collection[str] = ()) -> "Decisions":
+        """Read one or more files. An empty decision is none, and two that differ are refused.
+
+        Where a spreadsheet has turned one of the known `ids` from 007 into 7, it is restored.
+        """
+        shortened = Counter(name.lstrip("0") for name in ids)
+        whole = {n.lstrip("0"): n for n in ids if n.isdecimal() and shortened[n.lstrip("0")] == 1}
         by_scan: dict[str, dict[tuple[str, str], dict[str, str]]] = {}
         prints: dict[str, set[str]] = {}
         for path in paths:
@@ -55,6 +61,7 @@ class Decisions:
                 given, where = dict(zip(names, cells, strict=True)), f"{path}, line {line}"
                 if given["decision"]:
                     row = _checked(given, where, path.parent)
+                    row["id"] = whole.get(row["id"], row["id"])
                     rows = by_scan.setdefault(row["id"], {})
                     first = rows.setdefault((row["kind"], row["number"]), row)
                     if any(first[name] != row[name] for name in ("decision", "mask")):
@@ -97,4 +104,4 @@ def _of_scan(rows: Mapping[tuple[str, str], Mapping[str, str]], prints: set[str]
         for wanted in ("lesion", "candidate")
     )
     mask = Path(rows["mask", ""]["mask"]) if ("mask", "") in rows else None
-    return ScanDecisions(lesions, candidates, ("scan", "") in rows, mask, frozenset(prints))
+    return ScanDecisions(lesions, candidates, ("scan", "") in rows, mask, frozenset(prints - {""}))

@@ -122,11 +122,3 @@ def _constant_background(values: NDArray) -> NDArray[np.bool_] | None:
         return None
     background = values == corners.flat[0]
     return background if background.mean() >= _SMALLEST_BACKGROUND_SHARE else None
-
-
-def scan_support(channels: Sequence[NDArray]) -> NDArray[np.bool_]:
-    """The scan's voxels: those that are not 0 in every channel."""
-    support = channels[0] != 0
-    for channel in channels[1:]:
-        support |= channel != 0
-    return support

@@ -3,7 +3,7 @@
 import glob
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -166,6 +166,10 @@ class CaseTable:
         columns = set(self.file_columns) - set(without)
         named = (case.path(name) for case in self.cases for name in columns if case.has(name))
         return [self.source, *named]
+
+    def without(self, columns: Collection[str]) -> Self:
+        """This table, less these columns when it is written."""
+        return replace(self, headings={k: v for k, v in self.headings.items() if k not in columns})
 
     def renamed(self, columns: Iterable[str], prefix: str) -> Self:
         """This table with `prefix` before the given columns' names."""

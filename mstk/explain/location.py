@@ -14,6 +14,8 @@ from mstk.radiomics.patches import Features, Patches
 from mstk.transforms.depth import DEPTH_STEP_MM, below_surface_mm
 from mstk.transforms.normalise import BODY_SHARE, normalise, sampled, tissue_level
 
+_CUT_SHARE = 0.2
+
 
 @dataclass(frozen=True, eq=False)
 class Body:
@@ -41,6 +43,11 @@ class Body:
         """The centres of up to `count` cells, as indices of the scan of shape (n, 3)."""
         cells = np.argwhere(self.cells)
         return (cells[:: len(cells) // count + 1] + 0.5) * self.step_mm / self.spacing_mm - 0.5
+
+    def is_whole(self, axis: int) -> bool:
+        """Whether the body ends within the scan along an axis. A tight crop only touches it."""
+        areas = np.count_nonzero(np.moveaxis(self.cells, axis, 0), axis=(1, 2))
+        return bool(max(areas[0], areas[-1]) < _CUT_SHARE * areas.max())
 
     def positions(self, patches: Patches) -> Features:
         """The centroids, from −1 to 1 across the body's bounding box."""

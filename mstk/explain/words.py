@@ -38,7 +38,7 @@ _GENERAL = (
     ),
     (Trait("elongated", "not elongated"), "shape_elongation", None),
     (Trait("flattened", "not flattened"), "shape_flatness", None),
-    (Trait("on the left", "on the right", 0), "location_left_right", None),
+    (Trait("towards the left", "towards the right"), "location_left_right", None),
     (Trait("towards the back", "towards the front"), "location_back_front", None),
     (Trait("low in the brain", "high in the brain"), "location_bottom_top", None),
     (Trait("near the midline", "far from the midline"), "location_off_midline", None),

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from mstk.arrays.doubts import Prediction
 from mstk.arrays.tables import Table, against_truth, join
-from mstk.cases.images import CaseImages, scan_support
+from mstk.cases.images import CaseImages
 from mstk.cases.sheets import Row
 from mstk.config.features import Radiomics
 from mstk.errors import InputError
@@ -14,6 +14,7 @@ from mstk.images.geometry import Grid
 from mstk.jobs.atlas_files import AtlasFiles
 from mstk.jobs.case_truth import Truth
 from mstk.jobs.lesion_rows import patches_on
+from mstk.lesions.voxels import scan_support
 from mstk.radiomics.extraction import lesion_features
 from mstk.report.overlay import Overlay
 

@@ -13,6 +13,7 @@ from mstk.errors import InputError, some_of
 from mstk.images.labels import MAX_VALUE, is_binary
 from mstk.jobs import options
 from mstk.jobs.case_members import Source
+from mstk.jobs.case_prediction import PredictionFiles
 from mstk.jobs.cohort import Cohort
 
 logger = logging.getLogger(__name__)
@@ -78,6 +79,15 @@ def find_classes(
             ", ".join(each.name for each in classes),
         )
     return classes
+
+
+def classes_of_predictions(
+    cohort: Cohort, files: Mapping[str, PredictionFiles], truth: TruthColumns
+) -> Classes:
+    """`find_classes` for predictions of any kind."""
+    images = {name: each.images for name, each in files.items()}
+    sources = {name: each.sources[0] for name, each in files.items() if each.sources}
+    return find_classes(cohort, images, sources, truth, masks=True)
 
 
 def _of_labels(truth: TruthColumns, true: frozenset[int], predicted: frozenset[int]) -> Classes:

@@ -11,6 +11,8 @@ from typing import Self
 
 from mstk.cases.feature_table import FEATURES_FILE
 from mstk.cases.sheets import read_sheet
+from mstk.cases.table import CaseTable
+from mstk.cases.truth import TruthColumns
 from mstk.config.explanation import ExplanationRun
 from mstk.config.run import Run
 from mstk.errors import InputError
@@ -64,7 +66,9 @@ class Companions:
     def find(cls, stored: StoredResults, evaluation: Path | None, explanation: Path | None) -> Self:
         """Those not given are looked for in and beside the results, and known by their lesions."""
         search = _Search(stored)
-        scores = search.choose("evaluation", evaluation, search.is_evaluation)
+        # One that is asked for may be against any truth.
+        fits = search.is_evaluation if evaluation else search.is_evaluation_of_truth
+        scores = search.choose("evaluation", evaluation, fits)
         why = search.choose("explanation", explanation, search.is_explanation)
         places = search.choose("atlas regions", None, search.has_regions, also=why)
         dsc: dict[str, list[float]] = {}
@@ -83,6 +87,7 @@ class _Search:
     def __init__(self, stored: StoredResults) -> None:
         self._folder, self._ids = stored.table.source.parent, {case.id for case in stored.cases}
         self._lesions = {_key(row): row for row in _rows(self._folder / LESIONS_FILE)}
+        self._cases, self._truth = stored.cases, TruthColumns.of(stored.table)
         self._counts = {case.id: case.cells["lesion_count"] for case in stored.cases}
 
     def choose(
@@ -109,6 +114,19 @@ class _Search:
             return False
         predicted = [row for row in _rows(folder / LESIONS_FILE) if row["type"] != "missed"]
         return self._is_of_same_scans(folder) and self._agree(predicted, "mean_eoe", "mean_eoe")
+
+    def is_evaluation_of_truth(self, folder: Path) -> bool:
+        """Whether it scored every case against the truth that the pages show, as that is now."""
+        if not self.is_evaluation(folder):
+            return False
+        scored = {case.id: case for case in CaseTable.read(folder).cases}
+        made = (folder / "metrics.csv").stat().st_mtime
+        return all(
+            case.path(column).samefile(scored[case.id].path(column))
+            and case.path(column).stat().st_mtime <= made
+            for case in self._cases
+            for column in self._truth.of_case(case)
+        )
 
     def is_explanation(self, folder: Path) -> bool:
         run = ExplanationRun.find(folder)

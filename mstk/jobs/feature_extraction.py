@@ -21,7 +21,7 @@ from mstk.files import PathLike, check_output
 from mstk.jobs.case_prediction import PREDICTION_COLUMNS, PredictionFiles
 from mstk.jobs.case_truth import Truth
 from mstk.jobs.cohort import Cohort, CohortResult
-from mstk.jobs.cohort_classes import find_classes, given_classes
+from mstk.jobs.cohort_classes import classes_of_predictions, given_classes
 from mstk.jobs.lesion_rows import QUALITY_COLUMNS, lesion_rows
 from mstk.jobs.outputs import (
     continued_run,
@@ -148,9 +148,7 @@ class _CohortLesions:
     def check(self) -> None:
         """Check every file from its header, and find the classes."""
         self._files = self.cohort.run("Checking", self._check)
-        images = {name: files.images for name, files in self._files.items()}
-        sources = {name: files.sources[0] for name, files in self._files.items() if files.sources}
-        found = self._classes or find_classes(self.cohort, images, sources, self._truth, masks=True)
+        found = self._classes or classes_of_predictions(self.cohort, self._files, self._truth)
         self.run = self.run.model_copy(update={"classes": found})
 
     def read(self, case: Case) -> tuple[CaseImages, Prediction, Truth | None]:

@@ -51,7 +51,7 @@ def report(
     names = [Run.FILE, TABLE_FILE, pages.SCANS_FOLDER, *pages.shared_files()]
     check_output(folder, names, ours=ours, inputs=table.files())
     given = (Path(each) if each else None for each in (evaluation, explanation))
-    companions, covariates = Companions.find(stored, *given), _covariates(table)
+    companions, covariates = Companions.find(stored, *given), _covariates(table, stored.run)
     safe_names = folder_names([case.id for case in table.cases])
 
     def check(case: Case) -> PredictionFiles:
@@ -96,9 +96,10 @@ def report(
     return CohortResult(folder, tuple(scans), cohort.failures)
 
 
-def _covariates(table: CaseTable) -> list[str]:
+def _covariates(table: CaseTable, run: Run) -> list[str]:
     """The user's own columns of text that say more than the id does."""
-    own = ("id", "warning", *table.file_columns, *RESULT_COLUMNS, *CASE_COLUMNS, *STATUS_COLUMNS)
+    own = ("id", *table.file_columns, *RESULT_COLUMNS, *CASE_COLUMNS, *STATUS_COLUMNS)
+    own += ("warning",) * bool(run.networks)
     return [
         name
         for name in table.headings

@@ -28,6 +28,7 @@ from mstk.metrics.detection import HIT_IOU
 logger = logging.getLogger(__name__)
 
 MEMBERS_FILE = "members.safetensors"
+REVIEW_COLUMNS = ("review_status", "lesions_rejected", "lesions_added")
 CONVENTIONS: dict[str, str | float] = {
     "uncertainty_map": "eoe, the entropy of the mean probability, in nats",
     "coordinates": "RAS millimetres",
@@ -57,7 +58,8 @@ class ResultsFolder:
     """The folder of one run. Nothing is written to it before the first case succeeds."""
 
     def __init__(self, folder: Path, table: CaseTable, run: Run, inputs: Iterable[Path]) -> None:
-        self._folder, self._table, self._run = folder, table, run
+        # New masks have not been reviewed, whatever was done with the earlier ones.
+        self._folder, self._table, self._run = folder, table.without(REVIEW_COLUMNS), run
         self._names = folder_names([case.id for case in table.cases])
         self._truth = TruthColumns.of(table)
         self._starting, self._started = threading.Lock(), False

@@ -23,7 +23,7 @@ from mstk.jobs.case_prediction import PredictionFiles
 from mstk.jobs.case_results import CASE_COLUMNS, MeasuredCase
 from mstk.jobs.cohort import Cohort, CohortResult
 from mstk.jobs.outputs import STATUS_COLUMNS, holds_run
-from mstk.jobs.results import MEMBERS_FILE, CaseResult, ResultsFolder
+from mstk.jobs.results import MEMBERS_FILE, REVIEW_COLUMNS, CaseResult, ResultsFolder
 from mstk.jobs.stored_results import StoredResults, prediction_fingerprint
 from mstk.lesions.components import Lesions, lesions_by_class
 from mstk.progress import Progress, no_progress
@@ -31,7 +31,6 @@ from mstk.progress import Progress, no_progress
 logger = logging.getLogger(__name__)
 
 LABELS_FILE, APPLIED_FILE = "labels.csv", "applied_decisions.csv"
-REVIEW_COLUMNS = ("review_status", "lesions_rejected", "lesions_added")
 
 
 def review(
@@ -49,7 +48,8 @@ def review(
     paths = [
         Path(p) for p in ([decisions] if isinstance(decisions, str | os.PathLike) else decisions)
     ]
-    stored, made, folder = StoredResults.open(results), Decisions.read(paths), Path(out)
+    stored, folder = StoredResults.open(results), Path(out)
+    made = Decisions.read(paths, [case.id for case in stored.cases])
     if unknown := made.scans.keys() - {case.id for case in stored.cases}:
         raise InputError(
             f"{stored.table.source} has no prediction for {some_of(sorted(unknown))}. Give the "
@@ -84,8 +84,16 @@ def review(
     cohort = Cohort(stored.cases, progress)
     done = cohort.run("Correcting", apply)
     written.finish(done, {**stored.failures, **cohort.failures}, REVIEW_COLUMNS)
-    write_sheet(folder / APPLIED_FILE, DECISION_COLUMNS, made.rows)
-    _write_labels(folder, stored.table, {name: result.row for name, result in done.items()})
+    rows = {name: result.row for name, result in done.items()}
+    # The edited mask is now the folder's own, and the user's copy may go.
+    applied = (
+        {**row, "mask": rows[str(row["id"])]["prediction"]}
+        if row["mask"] and row["id"] in rows
+        else row
+        for row in made.rows
+    )
+    write_sheet(folder / APPLIED_FILE, DECISION_COLUMNS, applied)
+    _write_labels(folder, stored.table, rows)
     return CohortResult(folder, tuple(done), cohort.failures)
 
 
@@ -93,16 +101,18 @@ def _corrected(
     measured: Measured, images: CaseImages, decided: ScanDecisions, run: Run
 ) -> Sequence[Lesions]:
     """Each class's lesions after the decisions, which must have been made on this prediction."""
+    own = images.case.path("prediction").resolve()
+    is_edited_in_place = decided.mask and decided.mask.resolve() == own
+    if decided.fingerprints - {prediction_fingerprint(measured)} and not is_edited_in_place:
+        raise InputError(
+            f"its decisions were made on another prediction than that in {images.case.folder}. "
+            "Give the results that the report was made from, or review these anew."
+        )
     if decided.mask:
         numbers = LabelMap.from_image(images.read(decided.mask), decided.mask).class_numbers(
             run.classes
         )
     else:
-        if decided.fingerprints - {prediction_fingerprint(measured)}:
-            raise InputError(
-                f"its decisions were made on another prediction than that in {images.case.folder}. "
-                "Give the results that the report was made from, or review these anew."
-            )
         kept = _classes_by_number(
             measured.lesions["class"], decided.lesions, "lesion", default=True
         )
@@ -129,11 +139,14 @@ def _review_cells(case: Case, measured: Measured, decided: ScanDecisions) -> Row
             logger.warning("%s: its edited mask is used in place of its other decisions.", case.id)
         return {"review_status": "edited"}
     count = sum(map(len, measured.lesions_per_class))
-    status = "done" if decided.is_finished or len(decided.lesions) == count else "partial"
-    rejected = len(decided.lesions) - sum(decided.lesions.values())
-    return dict(
-        zip(REVIEW_COLUMNS, (status, rejected, sum(decided.candidates.values())), strict=True)
-    )
+    is_done = decided.is_finished or len(decided.lesions) == count
+    # A further round builds on the one before.
+    status, rejected, added = (case.cells.get(name) for name in REVIEW_COLUMNS)
+    return {
+        "review_status": "done" if is_done else status or "partial",
+        "lesions_rejected": int(rejected or 0) + list(decided.lesions.values()).count(False),
+        "lesions_added": int(added or 0) + sum(decided.candidates.values()),
+    }
 
 
 def _copy_members(files: PredictionFiles, scratch: Path) -> None:
@@ -143,9 +156,14 @@ def _copy_members(files: PredictionFiles, scratch: Path) -> None:
 
 def _refuse_to_forget(applied: Path, made: Decisions) -> None:
     """A browser's storage can be cleared, so the folder may hold the only record of a review."""
-    if applied.is_file() and (lost := Decisions.read([applied]).scans.keys() - made.scans.keys()):
+
+    def subjects(decisions: Decisions) -> set[tuple[object, ...]]:
+        return {(row["id"], row["kind"], row["number"]) for row in decisions.rows}
+
+    before = subjects(Decisions.read([applied])) if applied.is_file() else set()
+    if lost := {str(name) for name, *_ in before - subjects(made)}:
         raise InputError(
-            f"{applied.parent} holds the review of {some_of(sorted(lost))}, which this run would "
+            f"{applied.parent} holds decisions on {some_of(sorted(lost))}, which this run would "
             f"lose. Choose another --out folder, and give {applied} too to keep both."
         )
 
@@ -153,12 +171,11 @@ def _refuse_to_forget(applied: Path, made: Decisions) -> None:
 def _write_labels(folder: Path, table: CaseTable, rows: Mapping[str, Row]) -> None:
     reviewed = tuple(case for case in table.cases if rows.get(case.id, {}).get("review_status"))
     dropped = (*RESULT_COLUMNS, *CASE_COLUMNS, *STATUS_COLUMNS, *REVIEW_COLUMNS, "warning", "fold")
-    headings = {k: v for k, v in table.headings.items() if k not in dropped + table.class_columns}
     added = [
         {"label": rows[case.id]["prediction"], "review_status": rows[case.id]["review_status"]}
         for case in reviewed
     ]
-    labels = replace(table, headings=headings, cases=reviewed)
+    labels = replace(table.without(dropped + table.class_columns), cases=reviewed)
     labels.write(folder, ["label", "review_status"], added, LABELS_FILE)
     logger.info("%d reviewed scan(s), as labels for training: %s", len(added), folder / LABELS_FILE)
     if partial := [case.id for case in reviewed if rows[case.id]["review_status"] == "partial"]:

@@ -58,7 +58,7 @@ class ScanContent:
             volume_sd_ml=patient["lesion_volume_sd_ml"],
             doubtful_count=int((lesions["ddu"] >= DOUBTFUL_DDU).sum()),
             candidate_count=len(self.measured.candidate_order),
-            warning=self.stored.case.cells.get("warning", ""),
+            warning=self.stored.case.cells.get("warning", "") if self.run.networks else "",
             covariates=covariates,
         )
 
@@ -81,25 +81,16 @@ class ScanContent:
 
     def _findings(self, classes: Sequence[Lesions], order: NDArray, table: Table) -> list[Finding]:
         """`table` has a row for each of the lesions in `order`."""
-        patches, grid = (
-            patches_on(self.shown.grid, classes, self.stored.grid).select(order),
-            self.stored.grid,
-        )
-        focus, unknown = focal_voxels(patches, self.shown.plane), np.full(len(order), math.nan)
-        pictures = thumbnails(
-            patches,
-            focus,
-            self.shown.plane,
-            next(iter(self.shown.channels.values())),
-            self.shown.members,
-        )
+        shown, grid, unknown = self.shown, self.stored.grid, np.full(len(order), math.nan)
+        patches = patches_on(shown.grid, classes, grid).select(order)
+        focus, scan = focal_voxels(patches, shown.plane), next(iter(shown.channels.values()))
+        pictures = thumbnails(patches, focus, shown.plane, scan, shown.members)
         places, centroids = self._places(patches), centroids_mm(table, grid).tolist()
-        at, types = (
-            positions(focus, self.shown.box, self.shown.grid.shape, self.shown.plane)
-            .round(5)
-            .tolist(),
-            [""] * len(order),
+        at, first, last = (
+            positions(voxels, shown.box, shown.grid.shape, shown.plane).round(5).tolist()
+            for voxels in (focus, patches.boxes[0] - 1, np.add(*patches.boxes))
         )
+        types = [""] * len(order)
         if self.truth:
             pairs = zip(classes, self.truth.lesions, strict=True)
             types = join([against_truth(*pair, self.truth.ignore) for pair in pairs])["type"][order]
@@ -115,6 +106,7 @@ class ScanContent:
                     place=", ".join(filter(None, (places[row], self.companions.regions.get(key)))),
                     centroid_mm=tuple(centroids[row]),
                     position=at[row],
+                    corners=first[row] + last[row],
                     thumbnail=next(pictures) if row < _MOST_THUMBNAILS else None,
                     support=found_by,
                     ddu=ddu,
@@ -129,11 +121,11 @@ class ScanContent:
         return findings
 
     def _places(self, patches: Patches) -> list[str]:
-        """Words for where in the brain each lesion lies."""
+        """Words for where each lesion lies, along the axes that hold the whole brain."""
         if not self.shown.body:
             return [""] * len(patches)
         position, words = self.shown.body.positions(patches), []
-        for name, (limit, *sides) in _SIDES.items():
+        for axis, (name, (limit, *sides)) in enumerate(_SIDES.items()):
             side = 1 + (position[name] > limit).astype(int) - (position[name] < -limit)
-            words.append(np.array(sides)[side])
+            words.append(np.array(sides if self.shown.body.is_whole(axis) else [""] * 3)[side])
         return [" ".join(filter(None, each)) for each in zip(*words, strict=True)]

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from mstk.arrays.cohort import CohortScores
 from mstk.arrays.scores import Scene, ScoreRule, Scores, score_class
 from mstk.cases.channels import find_channels
-from mstk.cases.images import CaseImages, scan_support
+from mstk.cases.images import CaseImages
 from mstk.cases.table import Case, CaseTable
 from mstk.cases.truth import TruthColumns
 from mstk.config.run import Run
@@ -20,8 +20,9 @@ from mstk.jobs.case_members import warn_of_uneven_members
 from mstk.jobs.case_prediction import PREDICTION_COLUMNS, PredictionFiles
 from mstk.jobs.case_truth import Truth
 from mstk.jobs.cohort import Cohort
-from mstk.jobs.cohort_classes import find_classes, given_classes
+from mstk.jobs.cohort_classes import classes_of_predictions, given_classes
 from mstk.jobs.outputs import continued_run, has_own_results, source_run
+from mstk.lesions.voxels import scan_support
 from mstk.metrics import calibration, detection, summary
 from mstk.progress import Progress
 
@@ -93,9 +94,7 @@ class Scoring:
     def check(self) -> None:
         """Check every file from its header, and find the classes."""
         self._files = self.cohort.run("Checking", self._check)
-        images = {name: files.images for name, files in self._files.items()}
-        sources = {name: files.sources[0] for name, files in self._files.items() if files.sources}
-        found = self._classes or find_classes(self.cohort, images, sources, self._truth, masks=True)
+        found = self._classes or classes_of_predictions(self.cohort, self._files, self._truth)
         self.run = self.run.model_copy(update={"classes": found})
 
     def score(self) -> dict[str, ScoredCase]:

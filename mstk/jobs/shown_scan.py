@@ -10,11 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mstk.arrays.measured import Measured
-from mstk.cases.images import CaseImages, scan_support
+from mstk.cases.images import CaseImages
 from mstk.errors import InputError
 from mstk.explain.location import Body
 from mstk.images.geometry import Box, Grid, bounding_box
 from mstk.jobs.case_truth import Truth
+from mstk.lesions.voxels import scan_support
 from mstk.report.display import COLOUR_CHANNELS, Plane, Window
 from mstk.report.thumbnails import MOST_OUTLINES
 from mstk.report.viewer import Viewer
@@ -60,7 +61,8 @@ class ShownScan:
             colours = np.stack([scans[name] for name in COLOUR_CHANNELS], axis=-1)
             channels = {"photograph": Window(0, colours.max()).grey(colours)}
             return cls(grid, Plane(2, is_photograph), channels, overlays, members, box, None)
-        channels = {name: Window.of(scan).grey(scan) for name, scan in scans.items()}
+        lesions = overlays["mask"] > 0
+        channels = {name: Window.of(scan, lesions).grey(scan) for name, scan in scans.items()}
         if channels and 1 not in grid.shape:
             masks = [overlays[name] for name in ("mask", "candidates", "truth") if name in overlays]
             box = bounding_box(scan_support([*channels.values(), *masks]))

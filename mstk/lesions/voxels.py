@@ -8,6 +8,14 @@ from numpy.typing import NDArray
 Voxels = NDArray[np.intp]
 
 
+def scan_support(channels: Sequence[NDArray]) -> NDArray[np.bool_]:
+    """The scan's voxels: those that are not 0 in every channel."""
+    support = channels[0] != 0
+    for channel in channels[1:]:
+        support |= channel != 0
+    return support
+
+
 def list_voxels(mask: NDArray[np.bool_]) -> Voxels:
     """`np.flatnonzero`, without its copy of a mask that is stored as NIfTI stores it."""
     if not mask.flags.f_contiguous:

@@ -9,7 +9,10 @@ from mstk.report.viewer import Viewer
 
 @dataclass(frozen=True)
 class Finding:
-    """A lesion or a possible miss. A number that is not known is NaN."""
+    """A lesion or a possible miss. A number that is not known is NaN.
+
+    `position` is where the viewer centres on it, and `corners` are the two ends of its box there.
+    """
 
     number: int
     class_name: str
@@ -17,6 +20,7 @@ class Finding:
     place: str
     centroid_mm: tuple[float, float, float]
     position: Sequence[float]
+    corners: Sequence[float]
     thumbnail: Thumbnail | None
     support: int
     ddu: float

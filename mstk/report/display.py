@@ -26,7 +26,7 @@ class Window:
     high: float
 
     @classmethod
-    def of(cls, scan: NDArray) -> Self:
+    def of(cls, scan: NDArray, lesions: NDArray[np.bool_]) -> Self:
         """Lesions are often a scan's brightest voxels, so white lies a little above them."""
         step = max(round((scan.size / _SAMPLED) ** (1 / 3)), 1)
         sample = scan[::step, ::step, ::step]
@@ -36,7 +36,8 @@ class Window:
             return cls(least, least + (most - least) * _HEADROOM)
         # On MRI only fluid and air lie far below the tissue, and only the scalp far above it.
         level = tissue_level(values)
-        return cls(_BLACK * level, min(most * _HEADROOM, _WHITEST * level))
+        brightest = np.percentile(scan.T[lesions.T], 99.5) if lesions.any() else 0
+        return cls(_BLACK * level, max(min(most * _HEADROOM, _WHITEST * level), float(brightest)))
 
     def grey(self, values: NDArray) -> NDArray[np.uint8]:
         """Zeros are outside the scan, and black even where the window starts below them."""

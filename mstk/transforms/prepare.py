@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from mstk.cases.images import scan_support
 from mstk.config.recipe import Preprocessing
 from mstk.images.geometry import Grid, Placement, bounding_box
+from mstk.lesions.voxels import scan_support
 from mstk.transforms.depth import depth
 from mstk.transforms.normalise import flatten, normalise
 

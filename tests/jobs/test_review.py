@@ -93,7 +93,12 @@ def test_an_edited_mask_replaces_the_scans_however_it_is_stored(made, tmp_path, 
     out = jobs.review(made, decisions, out=tmp_path / "out").folder
     np.testing.assert_array_equal(load(out / "a" / "mask.nii.gz"), edited)
     assert "in place of its other decisions" in caplog.text
+    other = jobs.uncertainty(made, out=tmp_path / "other", threshold=0.6).folder
+    with pytest.raises(InputError, match="another prediction"):
+        jobs.review(other, decide(made, "a,mask,,replace,edited.nii.gz"), out=tmp_path / "again")
     save(tmp_path / "edited.nii.gz", np.uint8(edited))
+    kept = jobs.review(made, out / "applied_decisions.csv", out=tmp_path / "kept").folder
+    np.testing.assert_array_equal(load(kept / "a" / "mask.nii.gz"), edited)
     with pytest.raises(InputError, match="Register or resample"):
         jobs.review(made, decisions, out=tmp_path / "again")
 
@@ -143,11 +148,33 @@ def test_a_spreadsheets_copy_and_several_files_give_the_same_review(made, tmp_pa
     assert outs[0] == outs[1] == outs[2]
 
 
+def test_a_second_round_builds_on_the_first_unless_the_masks_were_made_anew(made, tmp_path):
+    decisions = decide(made, "a,lesion,2,reject,", "a,scan,,accept,")
+    first = jobs.review(made, decisions, out=tmp_path / "first").folder
+    second = jobs.review(first, decide(first, "a,lesion,2,reject,"), out=tmp_path / "second").folder
+    row = read_csv(second / "cases.csv")[0]
+    assert (row["lesion_count"], row["lesions_rejected"], row["review_status"]) == (
+        "1",
+        "2",
+        "done",
+    )
+    anew = jobs.uncertainty(first, out=tmp_path / "anew").folder
+    third = jobs.review(anew, decide(anew, "b,scan,,accept,"), out=tmp_path / "third").folder
+    assert [row["id"] for row in read_csv(third / "labels.csv")] == ["b"]
+
+
+def test_an_id_that_a_spreadsheet_has_shortened_is_recognised(tmp_path):
+    made = make_results(tmp_path, ids=("007", "070"))
+    out = jobs.review(made, decide(made, "7,lesion,1,reject,", page="007"), out=tmp_path / "out")
+    assert [row["lesion_count"] for row in read_csv(out.folder / "cases.csv")] == ["2", "3"]
+
+
 def test_a_rerun_does_not_lose_an_earlier_review(made, tmp_path):
     out = jobs.review(made, decide(made, "a,lesion,2,reject,"), out=tmp_path / "out").folder
     later = decide(made, "b,lesion,3,reject,")
-    with pytest.raises(InputError, match="holds the review of a"):
-        jobs.review(made, later, out=out)
+    for decisions in (later, decide(made, "a,lesion,1,accept,", name="same-scan.csv")):
+        with pytest.raises(InputError, match="holds decisions on a"):
+            jobs.review(made, decisions, out=out)
     both = jobs.review(made, [out / "applied_decisions.csv", later], out=tmp_path / "both").folder
     assert [row["lesion_count"] for row in read_csv(both / "cases.csv")] == ["2", "2"]
     with pytest.raises(InputError, match="Choose another --out"):

@@ -115,7 +115,7 @@ def test_a_review_by_keyboard_survives_a_reload_and_keeps_text_as_text(browser, 
         assert page.inner_text("#scans .text") == "<img src=x onerror=alert(1)>"
         open_scan(page)
         assert (numbers(page), numbers(page, "candidates")) == ([2, 3, 1], [1, 2])
-        for key in "rrpunaa":  # Lesion 3 is rejected, and then left undecided.
+        for key in "rrpunaana":  # Lesion 3 is rejected and left undecided; 1 is accepted twice.
             page.keyboard.press(key)
         page.reload()
         ready(page)
@@ -151,6 +151,32 @@ def test_the_patients_left_is_on_the_side_marked_l(browser, tmp_path, orientatio
         assert shown == ["L", "L", "A"]
 
 
+def test_the_chosen_row_follows_the_viewer_and_the_viewer_its_controls(browser, tmp_path):
+    results = make_results(tmp_path, t1="label.nii.gz")
+    with opened(browser, jobs.report(results, out=tmp_path / "report").folder) as page:
+        open_scan(page)
+        page.click("#to-misses")
+        assert page.get_attribute("[aria-current]", "data-kind") == "candidate"
+        page.click("#lesions [data-number='3'] .about")
+        page.evaluate("viewer.nv.scene.crosshairPos = [0.19, 0.71, 0.65]")  # within lesion 1
+        page.dispatch_event("#viewer", "click")
+        page.wait_for_selector("#lesions [data-number='1'][aria-current]")
+
+        def brightness():
+            page.wait_for_function("viewer.nv.volumes.length === 1")
+            pixels = Image.open(io.BytesIO(page.locator("#axial").screenshot())).convert("L")
+            return np.asarray(pixels)
+
+        page.keyboard.press("o")
+        whole = brightness()
+        page.keyboard.press("z")
+        zoomed = brightness()
+        assert (zoomed > 200).sum() == pytest.approx(9 * (whole > 200).sum(), rel=0.3)
+        assert np.argwhere(zoomed > 200).mean(axis=0) / zoomed.shape == pytest.approx(0.5, abs=0.06)
+        page.select_option("#channel", "t1")  # black but for the true lesions
+        page.wait_for_function("viewer.nv.volumes[0].getValue(17, 5, 5) === 0")
+
+
 def test_without_webgl_the_thumbnails_serve_and_tables_sort(browser, tmp_path):
     report = jobs.report(make_results(tmp_path), out=tmp_path / "report").folder
     with opened(browser, report, NO_WEBGL) as page:
@@ -161,7 +187,7 @@ def test_without_webgl_the_thumbnails_serve_and_tables_sort(browser, tmp_path):
         assert numbers(page) == [3, 2, 1]
         page.keyboard.press("n")  # from lesion 2, in the new order
         assert page.locator("#fallback path.member").count() == 5
-        assert side_of_white(page, "#fallback .thumbnail") in "RL"
+        assert page.locator("#fallback .side").all_inner_texts() == ["R", "L"]
         page.keyboard.press("r")
         assert read_csv(download(page, tmp_path))[0]["number"] == "1"
 

@@ -1,6 +1,7 @@
 import base64
 import gzip
 import io
+import json
 import re
 import shutil
 
@@ -32,29 +33,53 @@ def filled(path, shape):
     return edges.cumsum(axis=1)[:, :-1] % 2 == 1
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_a_thumbnail_outlines_the_lesion_and_members_on_its_largest_slice(seed):
-    generator = np.random.default_rng(seed)
+@pytest.mark.parametrize(("axis", "sides"), [(0, "AP"), (1, "RL"), (2, "RL")])
+def test_a_thumbnail_outlines_the_lesion_and_members_on_its_largest_slice(axis, sides):
+    generator = np.random.default_rng(axis)
     scan = generator.integers(256, size=(12, 10, 5), dtype=np.uint8)
     members = generator.integers(8, size=scan.shape, dtype=np.uint16)
     mask = np.zeros(scan.shape, bool)
     mask[3:9, 2:8] = generator.random((6, 6, 5)) > 0.4
     mask[3:9, 2:8, 3] = True
     mask[5, 4:6, 3] = False
-    lesions = find_lesions(mask)
-    patches, plane = Patches.of([lesions], (1, 1, 3)), Plane(2)
+    scan, members, mask = (np.moveaxis(each, 2, axis) for each in (scan, members, mask))
+    spacing_mm = np.insert([1, 1], axis, 3)
+    patches, plane = Patches.of([find_lesions(mask)], spacing_mm), Plane.of(mask.shape, spacing_mm)
     focus = focal_voxels(patches, plane)
-    assert (focus[2, 0], mask[tuple(focus[:, 0])]) == (3, True)
+    assert (focus[axis, 0], mask[tuple(focus[:, 0])], plane.sides) == (3, True, tuple(sides))
     found = next(thumbnails(patches, focus, plane, scan, members))
 
-    def as_seen(volume):  # from the feet, with the nose at the top
-        return np.fliplr(np.rot90(volume[:, :, 3]))
+    def as_seen(volume):  # The first axis grows to the left, and the second upwards.
+        return np.fliplr(np.rot90(volume.take(3, axis)))
 
     np.testing.assert_array_equal(Image.open(io.BytesIO(decoded(found.image))), as_seen(scan))
     np.testing.assert_array_equal(filled(found.outline, (10, 12)), as_seen(mask))
     assert len(found.members) == 3
     for bit, path in enumerate(found.members):
         np.testing.assert_array_equal(filled(path, (10, 12)), as_seen(members >> bit & 1))
+
+
+def test_a_slab_of_one_hemisphere_gets_no_side_in_words(tmp_path):
+    make_results(tmp_path)
+    for name in ("flair", "members", "label"):
+        path = tmp_path / f"{name}.nii.gz"
+        nib.save(nib.load(path).slicer[:14], path)
+    results = jobs.uncertainty(tmp_path / "cases.csv", out=tmp_path / "slab").folder
+    page = jobs.report(results, out=tmp_path / "report").folder / "scans" / "a.html"
+    assert "0.00 front RAS −20," in text_of(page)
+
+
+def test_p_false_and_atlas_regions_are_shown(tmp_path):
+    results = make_results(tmp_path)
+    odds = {"intercept": 0, "ddu": 5, "log_volume_mm3": 0, "mean_eoe": 0, "psu": 0}
+    run = json.loads((results / "run.json").read_text())
+    (results / "run.json").write_text(json.dumps(run | {"p_false": odds}))
+    (tmp_path / "names.csv").write_text("id,name\n1,Known <lesions>\n")
+    atlas = {"atlas": tmp_path / "label.nii.gz", "atlas_labels": tmp_path / "names.csv"}
+    jobs.features(results, out=tmp_path / "features", **atlas)
+    text = text_of(jobs.report(results, out=tmp_path / "report").folder / "scans" / "a.html")
+    assert "512 0.40 0.88 right back lower, near Known <lesions>" in text  # 1 / (1 + e⁻²)
+    assert "0.00 0.50 left front, at Known <lesions>" in text
 
 
 def test_a_page_is_the_same_however_the_scan_is_stored(tmp_path):
@@ -96,6 +121,10 @@ def test_the_cohort_lists_warned_then_doubtful_scans_first_and_names_failures(tm
     cases = read_csv(results / "cases.csv")
     by_psu = [row["id"] for row in sorted(cases[:5], key=lambda row: -float(row["psu"]))]
     warnings = {by_psu[-1]: "its voxels are thick"}
+    networks = {"model_fingerprint": "", "channels": [], "device": "cpu", "precision": "float32"}
+    run = json.loads((results / "run.json").read_text())
+    networks["inference"] = {"window": 96, "largest_window": 96, "samples": 1, "flips": False}
+    (results / "run.json").write_text(json.dumps(run | {"networks": networks}))
     write_csv(results / "cases.csv", [row | {"warning": warnings.get(row["id"])} for row in cases])
     (results / by_psu[1] / "mask.nii.gz").unlink()
     result = jobs.report(results, out=tmp_path / "report")
@@ -114,6 +143,12 @@ def test_only_the_evaluation_and_explanation_of_these_results_are_shown(tmp_path
     other = jobs.uncertainty(table, out=tmp_path / "other", threshold=0.4).folder
     scores = jobs.evaluate(results, out=tmp_path / "scores")
     jobs.evaluate(other, out=tmp_path / "other-scores", figures=False)
+    cases = read_csv(results / "cases.csv")  # Newer ones, of another truth and of fewer cases:
+    for name, rows in (
+        ("rater", [row | {"label": row["prediction"]} for row in cases]),
+        ("few", cases[:2]),
+    ):
+        jobs.evaluate(write_csv(results / f"{name}.csv", rows), out=tmp_path / name, figures=False)
     lesions, why = read_csv(results / "lesions.csv"), tmp_path / "why"
     own = [{"blur": row["ddu"], **{k: row[k] for k in ("id", "lesion", "ddu")}} for row in lesions]
     jobs.explain(write_csv(tmp_path / "own.csv", own), out=why, seeds=1, figures=False)

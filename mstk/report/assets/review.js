@@ -57,7 +57,8 @@ let viewer;
 
   function decideAndGoOn(decision) {
     decide(chosen, decision);
-    step(1);
+    // It stops at the end of a table, since accepting means another thing in the next.
+    choose(chosen?.nextElementSibling);
   }
 
   const KEYS = {
@@ -75,6 +76,7 @@ let viewer;
   document.addEventListener("keydown", (event) => {
     const key = event.key?.toLowerCase();
     const isTyping = event.target.matches("input[type=text]");
+    if (isTyping && ["escape", "enter"].includes(key)) event.target.blur();
     if (!Object.hasOwn(KEYS, key) || isTyping || event.ctrlKey || event.metaKey || event.altKey) return;
     event.preventDefault();
     // A key that is held down must not decide on lesions that nobody has seen.
@@ -85,9 +87,15 @@ let viewer;
     const row = event.target.closest("tr[data-kind]");
     const decision = event.target.closest(".decision button")?.value;
     choose(row);
+    document.activeElement.blur(); // Otherwise Space would press the button again, from any row.
     if (decision) decide(row, row.dataset.decision === decision ? undefined : decision);
   });
 
+  byId("to-misses")?.addEventListener("click", () => choose(document.querySelector("#candidates tbody tr")));
+  byId("viewer").addEventListener("click", async () => {
+    const row = await viewer?.rowAtCrosshair?.(rows());
+    if (row !== chosen) choose(row);
+  });
   for (const control of [...switches, byId("channel")]) {
     control?.addEventListener("change", () => ((isBare = false), showImages()));
   }

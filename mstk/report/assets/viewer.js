@@ -92,6 +92,19 @@ async function volumeViewer(canvas) {
       nv.scene.crosshairPos = numbersIn(row.dataset.position);
       redraw();
     },
+    // Of the lesions whose box holds a clicked voxel of the mask, the smallest is the likeliest.
+    async rowAtCrosshair(rows) {
+      const at = nv.scene.crosshairPos;
+      const voxel = nv.frac2vox(at);
+      for (const [name, kind] of [["mask", "lesion"], ["candidates", "candidate"]]) {
+        if (!loaded.has(name) || !(await volumeOf(name)).getValue(...voxel)) continue;
+        const around = rows.filter((row) => {
+          const corners = numbersIn(row.dataset.corners);
+          return row.dataset.kind === kind && [0, 1, 2].every((n) => corners[n] <= at[n] && at[n] <= corners[n + 3]);
+        });
+        return around.sort((a, b) => a.cells[1].dataset.sort - b.cells[1].dataset.sort)[0];
+      }
+    },
     async show(scan, overlays) {
       const request = ++latest;
       const volumes = await Promise.all([scan, ...overlays].map(volumeOf));
