@@ -12,7 +12,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from mstk.cases.sheets import read_sheet
+from mstk.cases.sheets import Sheet, read_sheet
 from mstk.cases.table import split_name, subject_column
 from mstk.config.run import Run
 from mstk.errors import InputError, some_of
@@ -21,6 +21,7 @@ from mstk.files import PathLike
 FEATURES_FILE = "features.csv"
 KEY_COLUMNS = ("id", "subject", "split", "class", "lesion")
 _MISSING = frozenset(("", "na", "n/a", "#n/a", "nan", "null", "none", "-", "."))
+_TOTALS = ("total", "sum", "mean", "average")
 _TRUTH_VALUES = {"false": 0, "no": 0, "true": 1, "yes": 1}
 _POINTED = re.compile(r"[+-]?\d*\.\d+(e[+-]?\d+)?", re.IGNORECASE)
 _NUMBER_LIKE = re.compile(r"[+-]?\d[\d.,' ]*%?")
@@ -28,7 +29,7 @@ _NUMBER_LIKE = re.compile(r"[+-]?\d[\d.,' ]*%?")
 
 @dataclass(frozen=True, eq=False)
 class FeatureTable:
-    """The rows of one or more files. Column names are in lower case.
+    """The rows of one or more files. Columns are known by their `column_name`.
 
     `keys` has the `KEY_COLUMNS`, filled in where a file lacks them. `cells` has the others as text,
     and `places` each row's file and line. `headings` gives each file's columns as they were typed.
@@ -48,15 +49,15 @@ class FeatureTable:
         places: list[tuple[Path, int]] = []
         for path in paths:
             sheet = read_sheet(path, key="id")
-            if not sheet.rows:
-                raise InputError(f"{path} has a header but no lesions. Give a row per lesion.")
-            headings[path] = {name.lower(): name for name in sheet.columns}
-            person = subject_column(headings[path])
-            by_column = zip(*sheet.rows.values(), strict=True)
+            headings[path] = {column_name(name): name for name in sheet.columns}
+            if len(headings[path]) < len(sheet.columns):
+                raise InputError(f"{path} has two columns that differ only by spaces. Rename one.")
+            rows = _lesion_rows(sheet, list(headings[path]).index("id"), path)
+            person, by_column = subject_column(headings[path]), zip(*rows.values(), strict=True)
             for name, cells in zip(headings[path], by_column, strict=True):
                 own = "subject" if name == person else name
                 columns.setdefault(own, [""] * len(places)).extend(cells)
-            places += [(path, line) for line in sheet.rows]
+            places += [(path, line) for line in rows]
             for cells_so_far in columns.values():
                 cells_so_far += [""] * (len(places) - len(cells_so_far))
         keys = _keys([columns.pop(name) for name in KEY_COLUMNS], places)
@@ -111,6 +112,23 @@ class FeatureTable:
             for (path, _), cell in zip(self.places, cells, strict=True)
             if "." in cell and _POINTED.fullmatch(cell)
         }
+
+
+def column_name(heading: str) -> str:
+    """In lower case, and with underscores for spaces."""
+    return "_".join(heading.lower().split())
+
+
+def _lesion_rows(sheet: Sheet, id_index: int, path: Path) -> dict[int, tuple[str, ...]]:
+    """Without the lines of text and the totals that people put below a table."""
+    rows = {
+        line: cells
+        for line, cells in sheet.rows.items()
+        if sum(map(bool, cells)) > 1 and cells[id_index].lower() not in _TOTALS
+    }
+    if not rows:
+        raise InputError(f"{path} has a header but no lesions. Give a row per lesion.")
+    return rows
 
 
 def _find(source: PathLike) -> Path:

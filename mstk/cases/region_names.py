@@ -30,7 +30,8 @@ def read_region_names(path: Path, values: Set[int]) -> dict[int, str]:
     """The names of the label `values` that an atlas holds."""
     listed = _from_fsl(path) if path.suffix.lower() == ".xml" else _from_table(path, values)
     names: dict[int, str] = {}
-    for value, name in listed:
+    for value, typed in listed:
+        name = " ".join(typed.split())
         if name and value in values and names.setdefault(value, name) != name:
             raise InputError(
                 f"{path} calls the label {value} both '{names[value]}' and '{name}'. Keep one."

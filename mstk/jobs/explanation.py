@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from mstk.cases.feature_table import FeatureTable
+from mstk.cases.feature_table import FeatureTable, column_name
 from mstk.config.explanation import ExplanationRun
 from mstk.errors import InputError
 from mstk.explain.quality import LEAST_R2, Quality
@@ -57,7 +57,8 @@ def explain(
     if not 1 <= seeds <= _MOST_SEEDS:
         raise InputError(f"--seeds is {seeds}. Give 1 to {_MOST_SEEDS}.")
     table = FeatureTable.read([features] if isinstance(features, str | os.PathLike) else features)
-    target, excluded, folder = target.strip().lower(), options.names(exclude), Path(out)
+    target, folder = column_name(target), Path(out)
+    excluded = tuple(map(column_name, options.names(exclude)))
     ours = ExplanationRun.find(folder) is not None
     check_output(folder, [ExplanationRun.FILE, *FILES], ours=ours, inputs=table.sources)
     selection = Selection.of(table, target, excluded, label_class)

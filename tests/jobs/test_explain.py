@@ -220,7 +220,15 @@ def test_a_spreadsheets_table_and_split_tables_give_the_clean_result(tmp_path):
     columns = without(lesions(noise_features=1), "iou_adj")
     clean = explain(tmp_path / "clean", columns).folder
     header, *lines = (clean / "features.csv").read_text().splitlines()
-    saved = ["Lesions", "", header.upper(), *lines[:9], "", *lines[9:]]
+    saved = [
+        "Lesions",
+        "",
+        header.upper().replace("_", " "),
+        *lines[:9],
+        "",
+        *lines[9:],
+        "Total,,,,9",
+    ]
     text = "\r\n".join(saved).replace(",", ";").replace(".", ",").replace("test", "Testing")
     (tmp_path / "saved.csv").write_text(text, encoding="utf-8-sig")
     (tmp_path / "a.csv").write_text("\n".join([header, *lines[:200]]))
