@@ -12,6 +12,11 @@ from mstk.errors import InputError, some_of
 PathLike = str | os.PathLike[str]
 
 
+def as_paths(given: PathLike | Iterable[PathLike]) -> list[Path]:
+    """One path or several, as a list."""
+    return [Path(given)] if isinstance(given, str | os.PathLike) else list(map(Path, given))
+
+
 def read_text(path: Path) -> str:
     """Read a UTF-8 file, with or without a byte-order mark."""
     try:

@@ -57,32 +57,24 @@ class Selection:
         cls, table: FeatureTable, target: str, exclude: Sequence[str], label_class: str | None
     ) -> Self:
         """Sets with `iou_adj` use only the lesions that have a truth."""
-        y, rows, subjects = (
-            _target(table, target),
-            _of_class(table, label_class),
-            table.keys["subject"],
-        )
-        is_test, known = _test_rows(table, rows), ~np.isnan(y)
+        y, rows = _target(table, target), _of_class(table, label_class)
+        subjects, is_test = table.keys["subject"], _test_rows(table, rows)
+        fitted, tested = ~np.isnan(y) & ~is_test, ~np.isnan(y) & is_test
 
         def feature_set(columns: Mapping[str, NDArray], rows: NDArray[np.intp]) -> FeatureSet:
             X = np.stack([values[rows] for values in columns.values()], axis=1)
-            problem = Problem(X, y[rows], subjects[rows], (known & ~is_test)[rows])
-            return FeatureSet(tuple(columns), rows, problem, (known & is_test)[rows])
+            problem = Problem(X, y[rows], subjects[rows], fitted[rows])
+            return FeatureSet(tuple(columns), rows, problem, tested[rows])
 
-        if lack := _lack(y, subjects, rows[(known & ~is_test)[rows]], target):
+        if lack := _lack(y, subjects, rows[fitted[rows]], target):
             raise InputError(f"{table} {lack}")
-        features = _features(table, target, exclude, rows[(known & ~is_test)[rows]])
+        features = _features(table, target, exclude, rows[fitted[rows]])
         sets = {NO_IOU: feature_set(features, rows)} if features else {}
-        iou = (
-            table.numbers(IOU)
-            if IOU in table.cells and not _matches(IOU, [target, *exclude])
-            else None
-        )
+        has_iou = IOU in table.cells and not _matches(IOU, [target, *exclude])
+        iou = table.numbers(IOU) if has_iou else None
         if iou is not None and len(true := rows[~np.isnan(iou[rows])]):
-            if lack := _lack(y, subjects, true[(known & ~is_test)[true]], target):
-                logger.warning(
-                    "%s is left out. Counting only lesions with it, %s %s", IOU, table, lack
-                )
+            if lack := _lack(y, subjects, true[fitted[true]], target):
+                logger.warning("%s is left out: with a truth, %s %s", IOU, table, lack)
             else:
                 sets = {ONLY_IOU: feature_set({IOU: iou}, true), **sets}
                 sets |= {ALL: feature_set(features | {IOU: iou}, true)} if features else {}

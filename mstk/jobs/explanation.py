@@ -2,7 +2,6 @@
 
 import itertools
 import logging
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +10,7 @@ from mstk.cases.feature_table import FeatureTable, column_name
 from mstk.config.explanation import ExplanationRun
 from mstk.errors import InputError
 from mstk.explain.quality import LEAST_R2, Quality
-from mstk.files import PathLike, check_output, fingerprint, staged
+from mstk.files import PathLike, as_paths, check_output, fingerprint, staged
 from mstk.jobs import options
 from mstk.progress import Progress, no_progress
 
@@ -56,7 +55,7 @@ def explain(
 
     if not 1 <= seeds <= _MOST_SEEDS:
         raise InputError(f"--seeds is {seeds}. Give 1 to {_MOST_SEEDS}.")
-    table = FeatureTable.read([features] if isinstance(features, str | os.PathLike) else features)
+    table = FeatureTable.read(as_paths(features))
     target, folder = column_name(target), Path(out)
     excluded = tuple(map(column_name, options.names(exclude)))
     ours = ExplanationRun.find(folder) is not None

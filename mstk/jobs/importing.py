@@ -2,7 +2,6 @@
 
 import logging
 import math
-import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -13,7 +12,7 @@ from mstk.config.network import Network
 from mstk.config.plan import TrainingPlan
 from mstk.config.recipe import DEFAULT_MASK_RULE
 from mstk.errors import InputError, some_of
-from mstk.files import PathLike, check_output, staged
+from mstk.files import PathLike, as_paths, check_output, staged
 
 logger = logging.getLogger(__name__)
 
@@ -36,7 +35,7 @@ def import_weights(
     Weights do not tell their `strides` (2 at every level unless given), the `dropout` they were
     trained with, or the `orientation` and `spacing_mm` of their training scans.
     """
-    paths = [Path(p) for p in ([weights] if isinstance(weights, str | os.PathLike) else weights)]
+    paths = as_paths(weights)
     if not paths:
         raise InputError("There are no weights to import. Give a file per member.")
     names, folder = channel_names(channels), Path(out)

@@ -1,31 +1,24 @@
 """`mstk review`."""
 
 import logging
-import os
 import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
-from mstk.arrays.measured import Measured
 from mstk.cases.decisions import DECISION_COLUMNS, Decisions, ScanDecisions
-from mstk.cases.images import CaseImages
 from mstk.cases.sheets import Row, write_sheet
 from mstk.cases.table import RESULT_COLUMNS, Case, CaseTable
-from mstk.config.run import Run
 from mstk.errors import InputError, some_of
-from mstk.files import PathLike, check_output
-from mstk.images.labels import LabelMap
+from mstk.files import PathLike, as_paths, check_output
 from mstk.jobs.case_members import StoredLogits
 from mstk.jobs.case_prediction import PredictionFiles
 from mstk.jobs.case_results import CASE_COLUMNS, MeasuredCase
+from mstk.jobs.case_review import corrected_lesions, review_cells
 from mstk.jobs.cohort import Cohort, CohortResult
 from mstk.jobs.outputs import STATUS_COLUMNS, holds_run
 from mstk.jobs.results import MEMBERS_FILE, REVIEW_COLUMNS, CaseResult, ResultsFolder
-from mstk.jobs.stored_results import StoredResults, prediction_fingerprint
-from mstk.lesions.components import Lesions, lesions_by_class
+from mstk.jobs.stored_results import StoredResults
 from mstk.progress import Progress, no_progress
 
 logger = logging.getLogger(__name__)
@@ -45,9 +38,7 @@ def review(
     Rejected lesions go, accepted candidates come in, and an edited mask replaces a scan's. The
     reviewed scans are also listed in labels.csv, a case table for `train`.
     """
-    paths = [
-        Path(p) for p in ([decisions] if isinstance(decisions, str | os.PathLike) else decisions)
-    ]
+    paths = as_paths(decisions)
     stored, folder = StoredResults.open(results), Path(out)
     made = Decisions.read(paths, [case.id for case in stored.cases])
     if unknown := made.scans.keys() - {case.id for case in stored.cases}:
@@ -64,23 +55,21 @@ def review(
 
     def check(case: Case) -> None:
         files = stored.check(case)
-        _corrected(stored.read(files), files.images, made.scans[case.id], run)
+        corrected_lesions(stored.read(files), files.images, made.scans[case.id], run)
 
     def apply(case: Case) -> CaseResult:
         files, decided = stored.check(case), made.scans.get(case.id)
         measured, truth = stored.read(files), written.read_truth(files.images)
-        lesions = _corrected(measured, files.images, decided or ScanDecisions(), run)
+        lesions = corrected_lesions(measured, files.images, decided or ScanDecisions(), run)
         corrected = MeasuredCase.of(files.images, run, measured.ensemble, truth, lesions)
         with written.case_folder(case) as scratch:
             _copy_members(files, scratch)
             result = written.write_case(scratch, corrected)
-        before = {name: case.cells.get(name) for name in REVIEW_COLUMNS}
-        cells = _review_cells(case, measured, decided) if decided else before
+        cells = review_cells(case, measured, decided)
         return replace(result, row={**result.row, **cells})
 
-    Cohort([c for c in stored.cases if c.id in made.scans], progress, strict=True).run(
-        "Checking", check
-    )
+    reviewed = [case for case in stored.cases if case.id in made.scans]
+    Cohort(reviewed, progress, strict=True).run("Checking", check)
     cohort = Cohort(stored.cases, progress)
     done = cohort.run("Correcting", apply)
     written.finish(done, {**stored.failures, **cohort.failures}, REVIEW_COLUMNS)
@@ -95,58 +84,6 @@ def review(
     write_sheet(folder / APPLIED_FILE, DECISION_COLUMNS, applied)
     _write_labels(folder, stored.table, rows)
     return CohortResult(folder, tuple(done), cohort.failures)
-
-
-def _corrected(
-    measured: Measured, images: CaseImages, decided: ScanDecisions, run: Run
-) -> Sequence[Lesions]:
-    """Each class's lesions after the decisions, which must have been made on this prediction."""
-    own = images.case.path("prediction").resolve()
-    is_edited_in_place = decided.mask and decided.mask.resolve() == own
-    if decided.fingerprints - {prediction_fingerprint(measured)} and not is_edited_in_place:
-        raise InputError(
-            f"its decisions were made on another prediction than that in {images.case.folder}. "
-            "Give the results that the report was made from, or review these anew."
-        )
-    if decided.mask:
-        numbers = LabelMap.from_image(images.read(decided.mask), decided.mask).class_numbers(
-            run.classes
-        )
-    else:
-        kept = _classes_by_number(
-            measured.lesions["class"], decided.lesions, "lesion", default=True
-        )
-        added = _classes_by_number(
-            measured.candidates["class"], decided.candidates, "candidate", default=False
-        )
-        numbers = kept[measured.lesion_numbers()] + added[measured.candidate_numbers()]
-    return lesions_by_class(numbers, len(run.classes), connectivity=run.mask.connectivity)
-
-
-def _classes_by_number(
-    classes: np.ndarray, accepted: Mapping[int, bool], kind: str, *, default: bool
-) -> np.ndarray:
-    """For 0 and each number, the class that its voxels get."""
-    if beyond := [number for number in accepted if not 1 <= number <= len(classes)]:
-        raise InputError(f"it has no {kind} {some_of(beyond)}. Correct the decisions.")
-    stays = [accepted.get(number, default) for number in range(1, len(classes) + 1)]
-    return np.insert(classes * np.array(stays, bool), 0, 0).astype(np.uint8)
-
-
-def _review_cells(case: Case, measured: Measured, decided: ScanDecisions) -> Row:
-    if decided.mask:
-        if decided.lesions or decided.candidates:
-            logger.warning("%s: its edited mask is used in place of its other decisions.", case.id)
-        return {"review_status": "edited"}
-    count = sum(map(len, measured.lesions_per_class))
-    is_done = decided.is_finished or len(decided.lesions) == count
-    # A further round builds on the one before.
-    status, rejected, added = (case.cells.get(name) for name in REVIEW_COLUMNS)
-    return {
-        "review_status": "done" if is_done else status or "partial",
-        "lesions_rejected": int(rejected or 0) + list(decided.lesions.values()).count(False),
-        "lesions_added": int(added or 0) + sum(decided.candidates.values()),
-    }
 
 
 def _copy_members(files: PredictionFiles, scratch: Path) -> None:

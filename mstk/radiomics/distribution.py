@@ -1,8 +1,7 @@
 """A histogram or a texture matrix for each lesion, of which only the filled cells are kept."""
 
 import math
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,17 +11,21 @@ from mstk.radiomics.patches import PerLesion
 _DENSE_CELLS_PER_ENTRY = 8  # Up to here, counting in a full table is faster than sorting.
 
 
-@dataclass(frozen=True, eq=False)
 class Distribution:
     """Each cell has a lesion among `owners`, a value on each of the `axes`, and a count.
 
     The cells are sorted. A lesion without cells has NaN for every statistic.
     """
 
-    lesions: int
-    owners: NDArray[np.intp]
-    axes: tuple[NDArray[np.intp], ...]
-    counts: NDArray[np.float64]
+    def __init__(
+        self, lesions: int, owners: NDArray[np.intp], axes: Sequence[NDArray], counts: NDArray
+    ) -> None:
+        self.lesions, self.owners, self.axes, self.counts = lesions, owners, axes, counts
+        starts = np.searchsorted(owners, np.arange(lesions + 1))
+        self._filled = np.flatnonzero(starts[1:] > starts[:-1])
+        self._starts = starts[self._filled]
+        self.total = self.sum(counts)
+        self.shares = counts / self.total[owners]
 
     @classmethod
     def of(
@@ -51,19 +54,13 @@ class Distribution:
         """The marginal distribution of `values`, which has an entry per cell."""
         return self.of(self.lesions, self.owners, values, counts=self.counts)
 
-    @cached_property
-    def total(self) -> PerLesion:
-        return self.sum(self.counts)
-
-    @cached_property
-    def shares(self) -> NDArray[np.float64]:
-        """Each cell's share of its lesion's total."""
-        return self.counts / self.total[self.owners]
-
     def reduce(self, operation: np.ufunc, per_cell: NDArray) -> PerLesion:
         """Each lesion's sum, minimum or maximum."""
+        found = operation.reduceat(per_cell, self._starts)
+        if len(found) == self.lesions:
+            return found
         result = np.full(self.lesions, math.nan)
-        result[self.owners[self._starts]] = operation.reduceat(per_cell, self._starts)
+        result[self._filled] = found
         return result
 
     def sum(self, per_cell: NDArray) -> PerLesion:
@@ -86,7 +83,3 @@ class Distribution:
     def uniformity(self) -> PerLesion:
         """The sum of the squared shares."""
         return self.mean(self.shares)
-
-    @cached_property
-    def _starts(self) -> NDArray[np.intp]:
-        return np.flatnonzero(np.diff(self.owners, prepend=-1))

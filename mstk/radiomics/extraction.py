@@ -18,7 +18,7 @@ from mstk.radiomics.patches import Features, Patches
 from mstk.radiomics.shape import shape_features
 from mstk.radiomics.surround import Surround
 
-_VOXELS_FOR_THREADS = 5000
+_VOXELS_FOR_THREADS = 20_000
 _OF_LEVELS = {
     "histogram": histogram_features,
     "glcm": glcm_features,

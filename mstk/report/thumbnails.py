@@ -76,9 +76,13 @@ def thumbnails(
 def _paths(masks: NDArray[np.int8]) -> list[str]:
     """The pixel edges around each of some padded masks, with straight runs joined."""
     paths = [""] * len(masks)
-    for turned, form in ((masks, "M{1} {0}H{2}"), (masks.transpose(0, 2, 1), "M{0} {1}V{2}")):
+    for turned, form in ((masks, "M%d %dH%d"), (masks.transpose(0, 2, 1), "M%d %dV%d")):
         edges = turned[:, 1:] != turned[:, :-1]
-        mask, line, ends = (each.tolist() for each in np.nonzero(edges[..., 1:] != edges[..., :-1]))
-        for index, *run in zip(mask[::2], line[::2], ends[::2], ends[1::2], strict=True):
-            paths[index] += form.format(*run)
+        steps = edges[..., 1:] != edges[..., :-1]
+        mask, line, ends = np.unravel_index(np.flatnonzero(steps), steps.shape)
+        starts = (ends[::2], line[::2]) if turned is masks else (line[::2], ends[::2])
+        numbers, first = np.transpose([*starts, ends[1::2]]).ravel().tolist(), 0
+        for index, runs in enumerate(np.bincount(mask[::2]).tolist()):
+            paths[index] += form * runs % tuple(numbers[first : first + 3 * runs])
+            first += 3 * runs
     return paths

@@ -144,9 +144,9 @@ def test_tiny_and_flat_lesions_keep_their_rows():
 
 
 def test_a_lesions_features_do_not_depend_on_the_others():
-    mask, scan = scene(3, (40, 36, 30))  # enough voxels for the threaded path
+    mask, scan = scene(3, (60, 56, 40))  # enough voxels for the threaded path
     together = arrays.features(mask, {"s": scan}, bin_width=0.5, **RAW)
-    assert together["voxels"].sum() > 5000
+    assert together["voxels"].sum() > 20_000
     for lesion, row in list(each_lesion(mask, together))[:6]:
         alone = arrays.features(lesion, {"s": scan}, bin_width=0.5, **RAW)
         for name in alone.keys() - {"lesion"}:
