@@ -1,6 +1,5 @@
 """The images that a scan's page shows: volumes for NiiVue, or pictures if there is one slice."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -8,12 +7,12 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from mstk.images.geometry import Box, Grid, describe, resample
+from mstk.images.geometry import Box, Grid, describe
 from mstk.images.nifti import compressed_nifti
 from mstk.report.display import Plane, data_url, picture
 
 _MOST_BYTES, _MOST_VOXELS, _LONGEST_SIDE, _SHRINK = 9_000_000, 8_000_000, 1024, 0.85
-_MOST_PIXELS = 1400
+_MOST_PIXELS, _GZIP = 1400, "application/gzip"
 _FAINTEST = 12  # of 255. Fainter values are not drawn, and would only take up room.
 
 
@@ -63,10 +62,9 @@ class Viewer:
         while True:
             if shape.prod() <= _MOST_VOXELS and shape.max() <= _LONGEST_SIDE:
                 grid = Grid.centred(shape.tolist(), (sides_mm / shape).tolist())
-                shown = {name: _volume(each, grid, is_mask=False) for name, each in scans.items()}
+                shown = {name: _volume(each, grid, None) for name, each in scans.items()}
                 laid = {
-                    name: _volume(_visible(each), grid, is_mask=OVERLAYS[name].is_mask)
-                    for name, each in overlays.items()
+                    name: _volume(each, grid, OVERLAYS[name]) for name, each in overlays.items()
                 }
                 if sum(map(len, [*shown.values(), *laid.values()])) <= _MOST_BYTES:
                     break
@@ -115,13 +113,18 @@ def _visible(values: NDArray[np.uint8]) -> NDArray[np.uint8]:
     return values * (values >= _FAINTEST)
 
 
-def _volume(values: NDArray[np.uint8], grid: Grid, *, is_mask: bool) -> str:
-    if values.shape != grid.shape:
-        smooth = resample(values, grid.shape)
-        # A mask keeps its small lesions, which an average would fade out.
-        least = 255 * math.prod(grid.shape) / values.size / 8
-        values = (smooth >= least) * np.uint8(255) if is_mask else (smooth + 0.5).astype(np.uint8)
-    return data_url(compressed_nifti(values, grid), "application/gzip")
+def _volume(values: NDArray[np.uint8], grid: Grid, overlay: Overlay | None) -> str:
+    """Scaled down by picking voxels, which is far faster than averaging them."""
+    turned, shape = values.T, grid.shape[::-1]  # in the order of memory
+    if turned.shape != shape and overlay and overlay.is_mask:  # It keeps its smallest lesions.
+        voxels = np.unravel_index(np.flatnonzero(turned != 0), turned.shape)
+        nearest = (np.transpose(voxels) + 0.5) * shape // turned.shape
+        turned = np.zeros(shape, np.uint8)
+        turned[tuple(nearest.astype(np.intp).T)] = 255
+    for axis, side in enumerate(shape):
+        if side != turned.shape[axis]:
+            turned = turned.take((2 * np.arange(side) + 1) * turned.shape[axis] // (2 * side), axis)
+    return data_url(compressed_nifti((_visible(turned) if overlay else turned).T, grid), _GZIP)
 
 
 def _colours(overlay: Overlay) -> NDArray[np.uint8]:
