@@ -6,8 +6,12 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from mstk.errors import InputError, some_of
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 PathLike = str | os.PathLike[str]
 
@@ -61,6 +65,12 @@ def write_text(path: Path, text: str) -> None:
     """Write a UTF-8 file atomically."""
     with atomic(path) as scratch:
         scratch.write_text(text, encoding="utf-8")
+
+
+def save_figure(figure: "Figure", path: Path) -> None:
+    """Write a figure atomically."""
+    with atomic(path) as scratch:
+        figure.savefig(scratch, dpi=110)
 
 
 def check_output(

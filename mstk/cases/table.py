@@ -188,7 +188,7 @@ class CaseTable:
 
         `additions` has a row of new cells per case. They replace old cells of the same name.
         """
-        kept = {name: heading for name, heading in self.headings.items() if name not in columns}
+        kept = self.without(columns).headings
         rows = (
             {heading: self._rebased(case, name, folder) for name, heading in kept.items()}
             | dict(added)

@@ -48,7 +48,8 @@ class Study:
             threadpool_limits(1),
         ):
             for seed in range(seeds):
-                for rows, fit in nested_fits(standard, seed):
+                fits = nested_fits(standard, seed)
+                for rows, fit in fits:
                     if rows.any():
                         predicted[seed, rows] = (
                             fit.pipeline.predict(problem.X[rows]) * unit + origin
@@ -61,8 +62,15 @@ class Study:
             forest = forest_predictions(problem)
             advance()
         quality = _quality(problem, tested, predicted, forest)
-        fits = np.array(coefficients), np.array(logged)
-        return cls(problem, quality, *fits, predicted.mean(axis=0), fit.scaled(problem.X))
+        _, of_all_folds = fits[-1]
+        return cls(
+            problem,
+            quality,
+            np.array(coefficients),
+            np.array(logged),
+            predicted.mean(axis=0),
+            of_all_folds.scaled(problem.X),
+        )
 
 
 def _quality(

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from mstk.arrays.doubts import Prediction
-from mstk.arrays.tables import Table, against_truth, join
+from mstk.arrays.tables import Table, join
 from mstk.cases.images import CaseImages
 from mstk.cases.sheets import Row
 from mstk.config.features import Radiomics
@@ -49,10 +49,8 @@ class CaseFeatures:
             raise InputError(
                 f"{stored.case.path('roi')} is empty. Give a mask of the brain, or none."
             )
-        channels, body = (
-            dict(zip(channel_names, scans, strict=True)),
-            Body.find(roi, scans, spacing_mm),
-        )
+        channels = dict(zip(channel_names, scans, strict=True))
+        body = Body.find(roi, scans, spacing_mm)
         region = scan_support(scans) if scans else None
         if region is not None and roi is not None:
             region &= roi
@@ -69,10 +67,5 @@ class CaseFeatures:
 
 
 def _lesion_table(prediction: Prediction, truth: Truth | None) -> Table:
-    return join(
-        [
-            prediction.lesion_table(index)
-            | (against_truth(lesions, truth.lesions[index], truth.ignore) if truth else {})
-            for index, lesions in enumerate(prediction.lesions)
-        ]
-    )
+    table = join([prediction.lesion_table(index) for index in range(len(prediction.lesions))])
+    return table | (truth.quality_of(prediction.lesions) if truth else {})

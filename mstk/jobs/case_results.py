@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mstk.arrays.measured import MAPS, Measured
-from mstk.arrays.tables import Table, against_truth, join, select
+from mstk.arrays.tables import Table, select
 from mstk.cases.images import CaseImages
 from mstk.cases.sheets import Row
 from mstk.config.run import Run
@@ -124,7 +124,4 @@ class MeasuredCase:
 
 
 def _quality(classes: Sequence[Lesions], truth: Truth | None) -> Table:
-    if truth is None:
-        return {}
-    pairs = zip(classes, truth.lesions, strict=True)
-    return join([against_truth(own, true, truth.ignore) for own, true in pairs])
+    return truth.quality_of(classes) if truth else {}

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from mstk.arrays.tables import Table, against_truth, join
 from mstk.cases.images import CaseImages
 from mstk.cases.truth import TruthColumns
 from mstk.config.model import Classes
+from mstk.config.run import Run
 from mstk.lesions.components import Lesions, lesions_by_class
 
 
@@ -28,6 +30,18 @@ class Truth:
         numbers, ignore = columns.read(images, classes), images.optional_mask("ignore")
         lesions = lesions_by_class(numbers, len(classes), connectivity=connectivity)
         return cls(numbers, ignore, lesions)
+
+    @classmethod
+    def find(cls, images: CaseImages, columns: TruthColumns, run: Run) -> "Truth | None":
+        """A case's truth under a run's classes and connectivity, or None if it has none."""
+        if not columns.of_case(images.case):
+            return None
+        return cls.read(images, columns, run.classes, run.mask.connectivity)
+
+    def quality_of(self, classes: Sequence[Lesions]) -> Table:
+        """`iou_adj`, `max_iou` and `type` of each class's lesions, one class after the other."""
+        pairs = zip(classes, self.lesions, strict=True)
+        return join([against_truth(own, true, self.ignore) for own, true in pairs])
 
     def counted(self, region: NDArray[np.bool_]) -> NDArray[np.bool_]:
         """`region` less the ignored voxels."""

@@ -4,6 +4,7 @@ import logging
 import math
 import os
 from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from pathlib import Path
 
 from mstk.cases.feature_table import FEATURES_FILE
@@ -26,10 +27,11 @@ class CompanionSearch:
     """Folders are known by their lesions' values, so a stale or foreign one is never taken."""
 
     def __init__(self, stored: StoredResults) -> None:
-        self._folder, self._ids = stored.table.source.parent, {case.id for case in stored.cases}
+        self._folder, self._cases = stored.table.source.parent, stored.cases
+        self._truth = TruthColumns.of(stored.table)
+        self.rows = cache(rows_of)  # The table that identifies a folder is then shown too.
         self._lesions = {lesion_key(row): row for row in rows_of(self._folder / LESIONS_FILE)}
-        self._cases, self._truth = stored.cases, TruthColumns.of(stored.table)
-        self._counts = {case.id: case.cells["lesion_count"] for case in stored.cases}
+        self._counts = {case.id: case.cells["lesion_count"] for case in self._cases}
 
     def choose(
         self, what: str, given: Path | None, fits: Callable[[Path], bool], also: Path | None = None
@@ -72,16 +74,18 @@ class CompanionSearch:
 
     def is_explanation(self, folder: Path) -> bool:
         run = ExplanationRun.find(folder)
-        return bool(run and self._agree(rows_of(folder / "predictions.csv"), "actual", run.target))
+        return bool(
+            run and self._agree(self.rows(folder / "predictions.csv"), "actual", run.target)
+        )
 
     def has_regions(self, folder: Path) -> bool:
         made = Run.load(folder).features if holds_run(folder, "features") else None
-        rows = rows_of(folder / FEATURES_FILE) if made and made.atlas else []
+        rows = self.rows(folder / FEATURES_FILE) if made and made.atlas else []
         return self._agree(rows, "mean_eoe", "mean_eoe")
 
     def _is_of_same_scans(self, folder: Path) -> bool:
         """Whether it scored these lesions and no more, as results before a review have."""
-        scored = [row for row in rows_of(folder / "cases.csv") if row["id"] in self._ids]
+        scored = [row for row in rows_of(folder / "cases.csv") if row["id"] in self._counts]
         return all(row.get("lesion_count") == self._counts[row["id"]] for row in scored)
 
     def _agree(self, rows: Sequence[Cells], theirs: str, ours: str) -> bool:
@@ -92,7 +96,7 @@ class CompanionSearch:
                 as_number(self._lesions.get(lesion_key(row), {}).get(ours)),
             )
             for row in rows
-            if row["id"] in self._ids and row.get(theirs)
+            if row["id"] in self._counts and row.get(theirs)
         ]
         return bool(pairs) and all(math.isclose(*pair, rel_tol=1e-6) for pair in pairs)
 

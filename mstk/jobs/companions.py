@@ -1,7 +1,7 @@
 """What a report shows of the evaluation, explanation and atlas regions of its results."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
@@ -9,7 +9,7 @@ from typing import Self
 
 from mstk.cases.feature_table import FEATURES_FILE
 from mstk.config.explanation import ExplanationRun
-from mstk.jobs.companion_search import CompanionSearch, as_number, lesion_key, rows_of
+from mstk.jobs.companion_search import Cells, CompanionSearch, as_number, lesion_key, rows_of
 from mstk.jobs.stored_results import StoredResults
 from mstk.report.content import Score, Section
 from mstk.report.display import data_url
@@ -67,8 +67,8 @@ class Companions:
             _evaluation(scores, len(dsc)) if scores else None,
             {name: fmean(values) for name, values in dsc.items()},
             _explanation(why) if why else None,
-            _reasons(why) if why else {},
-            _regions(places) if places else {},
+            _reasons(ExplanationRun.load(why), search.rows(why / "predictions.csv")) if why else {},
+            _regions(search.rows(places / FEATURES_FILE)) if places else {},
         )
 
 
@@ -115,20 +115,16 @@ def _explanation(folder: Path) -> Section:
     return Section(folder.resolve().name, note, scores, _figures(folder, _EFFECTS))
 
 
-def _reasons(folder: Path) -> ByLesion:
-    run = ExplanationRun.load(folder)
+def _reasons(run: ExplanationRun, rows: Sequence[Cells]) -> ByLesion:
     column = "lowered_by" if run.target in (*OF_CERTAINTY, "iou_adj", "max_iou") else "raised_by"
-    rows = rows_of(folder / "predictions.csv") if run.are_meaningful else []
-    return {lesion_key(row): row[column] for row in rows}
+    return {lesion_key(row): row[column] for row in rows} if run.are_meaningful else {}
 
 
-def _regions(folder: Path) -> ByLesion:
-    return {
-        lesion_key(
-            row
-        ): f"{'near' if as_number(row['region_distance_mm']) else 'at'} {row['region']}"
-        for row in rows_of(folder / FEATURES_FILE)
-    }
+def _regions(rows: Sequence[Cells]) -> ByLesion:
+    def words(row: Cells) -> str:
+        return f"{'near' if as_number(row['region_distance_mm']) else 'at'} {row['region']}"
+
+    return {lesion_key(row): words(row) for row in rows}
 
 
 def _figures(folder: Path, captions: Mapping[str, str]) -> dict[str, str]:

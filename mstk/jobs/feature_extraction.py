@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mstk.arrays.doubts import Prediction
-from mstk.cases.channels import channel_names, find_channels, require_channels
+from mstk.arrays.tables import CENTROID_COLUMNS
+from mstk.cases.channels import channel_names, require_channels
 from mstk.cases.feature_table import FEATURES_FILE
 from mstk.cases.folders import folder_names
 from mstk.cases.images import CaseImages
@@ -24,6 +25,7 @@ from mstk.jobs.cohort import Cohort, CohortResult
 from mstk.jobs.cohort_classes import classes_of_predictions, given_classes
 from mstk.jobs.lesion_rows import QUALITY_COLUMNS, lesion_rows
 from mstk.jobs.outputs import (
+    all_channels,
     continued_run,
     has_own_results,
     holds_run,
@@ -152,12 +154,11 @@ class _CohortLesions:
         self.run = self.run.model_copy(update={"classes": found})
 
     def read(self, case: Case) -> tuple[CaseImages, Prediction, Truth | None]:
-        files, run, truth = self._files[case.id], self.run, None
-        if self._truth.of_case(case):
-            truth = Truth.read(files.images, self._truth, run.classes, run.mask.connectivity)
+        files = self._files[case.id]
+        truth = Truth.find(files.images, self._truth, self.run)
         if truth and not self._is_predicted:
             return files.images, Prediction(truth.lesions), None
-        return files.images, files.read(run), truth
+        return files.images, files.read(self.run), truth
 
     def _check(self, case: Case) -> PredictionFiles:
         truth = self._truth.of_case(case)
@@ -175,10 +176,7 @@ def _choose_channels(
     if given is not None:
         require_channels(table, chosen := channel_names(given))
         return chosen
-    seen = earlier.networks.channels if earlier and earlier.networks else ()
-    chosen = tuple(
-        dict.fromkeys([*(c for c in seen if c in table.headings), *find_channels(table)])
-    )
+    chosen = all_channels(table, earlier)
     if masks := [name for name in table.other_image_columns if name not in chosen]:
         logger.info("Taken for masks, not scans: %s. --channels overrides that.", some_of(masks))
     if not chosen:
@@ -188,7 +186,9 @@ def _choose_channels(
 
 def _columns(found: Mapping[str, "CaseFeatures"]) -> list[str]:
     known = [name for each in found.values() for name in each.lesions]
-    measures = [name for name in known if name not in ("voxels", "i", "j", "k", *QUALITY_COLUMNS)]
+    measures = [
+        name for name in known if name not in ("voxels", *CENTROID_COLUMNS, *QUALITY_COLUMNS)
+    ]
     names = ["id", "subject", "split", "class", "lesion", "x_mm", "y_mm", "z_mm", "ddu", *measures]
     names += ["iou_adj", *(name for name in QUALITY_COLUMNS if name in known)]
     return list(dict.fromkeys(names + [name for each in found.values() for name in each.features]))

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from mstk.cases.channels import find_channels
 from mstk.cases.sheets import Row
 from mstk.cases.table import RESULT_COLUMNS, CaseTable
 from mstk.config.model import LabelClass
@@ -26,6 +27,16 @@ def source_run(table: CaseTable) -> Run | None:
 def has_own_results(table: CaseTable) -> bool:
     """Whether mstk wrote a table's result columns, and did not just carry a user's along."""
     return "lesion_count" in table.headings and source_run(table) is not None
+
+
+def all_channels(table: CaseTable, run: Run | None, *, by_name: bool = False) -> tuple[str, ...]:
+    """`find_channels`, after those of the table's columns that the run's networks have read."""
+    seen = run.networks.channels if run and run.networks else ()
+    found = (
+        *(name for name in seen if name in table.headings),
+        *find_channels(table, by_name=by_name),
+    )
+    return tuple(dict.fromkeys(found))
 
 
 def continued_run(

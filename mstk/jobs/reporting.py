@@ -60,9 +60,8 @@ def report(
         return files
 
     def write(case: Case) -> Scan:
-        images, run, truth = checked[case.id].images, stored.run, None
-        if truth_columns.of_case(case):
-            truth = Truth.read(images, truth_columns, run.classes, run.mask.connectivity)
+        images, run = checked[case.id].images, stored.run
+        truth = Truth.find(images, truth_columns, run)
         measured = stored.read(checked[case.id])
         shown = ShownScan.read(images, stored.channels, measured, truth)
         content = ScanContent(images, run, measured, truth, shown, companions)

@@ -74,9 +74,7 @@ class ResultsFolder:
 
     def read_truth(self, images: CaseImages) -> Truth | None:
         """A case's truth, if it has one."""
-        if not self._truth.of_case(images.case):
-            return None
-        return Truth.read(images, self._truth, self._run.classes, self._run.mask.connectivity)
+        return Truth.find(images, self._truth, self._run)
 
     @contextmanager
     def case_folder(self, case: Case) -> Iterator[Path]:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mstk.arrays.measured import Measured
-from mstk.arrays.tables import Table, against_truth, join, select
+from mstk.arrays.tables import Table, select
 from mstk.cases.images import CaseImages
 from mstk.config.run import Run
 from mstk.jobs.case_truth import Truth
@@ -90,10 +90,7 @@ class ScanContent:
             positions(voxels, shown.box, shown.grid.shape, shown.plane).round(5).tolist()
             for voxels in (focus, patches.boxes[0] - 1, np.add(*patches.boxes))
         )
-        types = [""] * len(order)
-        if self.truth:
-            pairs = zip(classes, self.truth.lesions, strict=True)
-            types = join([against_truth(*pair, self.truth.ignore) for pair in pairs])["type"][order]
+        types = self.truth.quality_of(classes)["type"][order] if self.truth else [""] * len(order)
         findings = []
         for row, number in enumerate(table["number"].tolist()):
             key = (self.stored.case.id, str(number) if "lesion" in table else "")

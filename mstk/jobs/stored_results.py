@@ -8,13 +8,12 @@ from typing import Self
 import numpy as np
 
 from mstk.arrays.measured import Measured
-from mstk.cases.channels import find_channels
 from mstk.cases.table import Case, CaseTable
 from mstk.config.run import Run
 from mstk.errors import InputError
 from mstk.files import PathLike
 from mstk.jobs.case_prediction import PredictionFiles
-from mstk.jobs.outputs import has_own_results, source_run
+from mstk.jobs.outputs import all_channels, has_own_results, source_run
 
 
 @dataclass(frozen=True)
@@ -34,12 +33,7 @@ class StoredResults:
                 f"{source} is no finished results folder. Give one from `mstk predict`, or make "
                 "one from another program's predictions with `mstk uncertainty`."
             )
-        seen = (
-            [name for name in run.networks.channels if name in table.headings]
-            if run.networks
-            else []
-        )
-        return cls(table, run, tuple(dict.fromkeys([*seen, *find_channels(table, by_name=True)])))
+        return cls(table, run, all_channels(table, run, by_name=True))
 
     @property
     def cases(self) -> list[Case]:

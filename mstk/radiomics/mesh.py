@@ -15,8 +15,8 @@ from skimage.measure import marching_cubes
 
 from mstk.radiomics.patches import DIRECTIONS, FACES, STEPS, Patches, PerLesion
 
-_CORNERS = np.array(list(itertools.product((0, 1), repeat=3)))
-_WAYS = 2 ** len(_CORNERS)
+_CORNERS = 8
+_WAYS = 2**_CORNERS
 _FEW_POINTS = 100  # For these, finding the hull's corners takes longer than comparing all.
 _BEYOND = np.nonzero((STEPS[FACES] @ STEPS.T == 1) & (abs(STEPS).sum(axis=1) < 3))[1].reshape(6, 5)
 
@@ -40,7 +40,7 @@ def volume_and_area(patches: Patches) -> tuple[PerLesion, PerLesion]:
     block = block.reshape(3, 3, 3, -1)
     block = block[:, :, :2] + block[:, :, 1:] * 2
     block = block[:, :2] + block[:, 1:] * 4
-    cubes = (block[:2] + block[1:] * 16).reshape(len(_CORNERS), -1)
+    cubes = (block[:2] + block[1:] * 16).reshape(_CORNERS, -1)
     outer = np.flatnonzero(cubes.min(axis=0) < _WAYS - 1)
     cubes, owners = cubes.take(outer, axis=1).astype(np.intp), patches.owners[outer]
     x, flux = patches.indices[0, outer] - patches.boxes[0][0, owners], flux_of.take(cubes)
@@ -78,7 +78,7 @@ def _diameter(hull: ConvexHull) -> float:
 def _cuts() -> tuple[NDArray[np.uint8], NDArray[np.float64]]:
     """The triangles of all ways to cut a unit cube, and the way to which each belongs.
 
-    Bit n of a way says whether `_CORNERS[n]` is inside.
+    Bit n of a way says whether the cube's nth corner, in C order, is inside.
     """
     ways = np.arange(1, _WAYS - 1, dtype=np.uint8)
     cubes = np.unpackbits(ways[:, None], axis=1, bitorder="little").reshape(-1, 2, 2, 2)

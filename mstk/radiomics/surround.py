@@ -35,7 +35,7 @@ class Surround:
         """Tissue is what lies in `region` and in no lesion."""
         tissue = region.copy(order="K")
         tissue[tuple(patches.indices)] = False
-        shells = list(_shells(patches, tissue))
+        shells = _shells(patches, tissue)
         owners = np.repeat(np.arange(len(patches)), [each.shape[1] for each in shells])
         face, inner = np.nonzero(patches.neighbours[FACES] == 0)
         # A step off the grid stays on the lesion's own voxel, which is no tissue.

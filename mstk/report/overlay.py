@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from mstk.files import save_figure
 from mstk.images.geometry import Grid, bounding_box
 
 _LONGEST_SIDE = 256
@@ -37,8 +38,6 @@ class Overlay:
 
     def draw(self, path: Path) -> None:
         from matplotlib.figure import Figure  # slow to import
-
-        from mstk.report.saving import save_figure
 
         figure = Figure(figsize=(12, 4.4), facecolor="black")
         margins = {"left": 0, "right": 1, "top": 1, "bottom": 0, "wspace": 0.02}

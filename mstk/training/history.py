@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 
 from mstk.cases.sheets import write_sheet
-from mstk.files import atomic
+from mstk.files import save_figure
 
 LOG_FILE, FIGURE_FILE, TENSORBOARD_FOLDER = "training_log.csv", "learning_curves.png", "tensorboard"
 
@@ -59,5 +59,4 @@ def draw_curves(
         axes.grid(alpha=0.3)
     figure.supxlabel("Step (a dot marks the weights that were kept)", fontsize="medium")
     figure.legend(handles=panels[0, 0].lines, loc="outside right upper")
-    with atomic(folder / FIGURE_FILE) as scratch:
-        figure.savefig(scratch, dpi=110)
+    save_figure(figure, folder / FIGURE_FILE)
