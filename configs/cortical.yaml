@@ -8,6 +8,7 @@ network:
   widths: [32, 64, 128, 256]
   strides: [2, 2, 2]
   norm: batch
+  norm_momentum: 0.1
   residual_units: 0
   dropout: 0.0
 
@@ -72,6 +73,7 @@ inference:
   window: 96
   largest_window: 192  # null, or `predict --window 96`, gives the paper's fixed windows
   samples: 1
+  weights: best
 
 mask:
   threshold: 0.55

@@ -9,17 +9,22 @@ network:
   spatial_dims: 3
   widths: auto
   strides: auto
-  norm: batch
+  norm: auto
+  norm_momentum: auto
   residual_units: auto
   dropout: 0.0
 
 preprocessing:
   orientation: RAS
   spacing_mm: auto
+  size: null
   normalisation: auto
+  means: null
+  deviations: null
   smoothing_mm: auto
   depth: auto
   mirror_axes: [0]  # left and right; a head's front and top are not its back and bottom
+  least_labelled: 0
 
 patches:
   size: auto
@@ -50,13 +55,33 @@ augmentation:
   rotation_degrees: 15
   zoom: 0.25
 
+slices:
+  used: false
+  angles: [0, 0]
+  crop_area: [1, 1]
+  crop_ratio: [1, 1]
+  elastic_probability: 0
+  elastic_gain: [8, 17]
+  elastic_sigma: [3, 4.5]
+  outside: zero
+  channel_shift: 0
+  tone_slope: 1
+  foreground_factor: 1
+  blur: 0
+
 loss:
   focal_weight: 20.0
   focal_gamma: 0.0  # plain cross-entropy
   dice_weight: 1.0
   miss_weight: 0.6
+  dice_smoothing: 2.0e-5
+  dice_squared: false
+  dice_per_patch: false
 
 optimiser:
+  name: adam
+  momentum: 0.9
+  number_type: auto
   learning_rate: 1.0e-2
   kernel_rate: 2.0e-2
   kernel_decay: 0.2
@@ -68,7 +93,8 @@ schedule:
   decay: linear
   epochs: 6
   warmup_steps: 15
-  # The rest is for `decay: plateau`.
+  # The rest is for other decays.
+  poly_power: 0.9
   plateau_epochs: 4
   plateau_factor: 0.5
   min_learning_rate: 1.0e-5
@@ -76,8 +102,11 @@ schedule:
   min_gain: 1.0e-4
 
 validation:
+  best_by: ndsc
+  whole: true
   ndsc_r: 0.02  # a smaller r favours weights that draw large lesions too small
   subject_share: 0.2
+  test_share: 0
   min_subjects: 5
   tuned: auto
 
@@ -86,9 +115,11 @@ inference:
   largest_window: 192
   samples: 1
   flips: false
+  weights: auto
 
 mask:
   threshold: auto
   min_size: auto
   size_unit: mm3
   connectivity: 18
+  largest_region: false

@@ -48,12 +48,18 @@ def rule_scores(
     thresholds: NDArray,
     min_voxels: Sequence[int],
     connectivity: int,
+    largest_region: bool = False,
 ) -> NDArray[np.float64]:
     """The mean of `dsc` and `matched_f1` over the classes, of shape (thresholds, min_voxels)."""
     truth = [true.outside(ignore)[0] for true in truth]
     scores = np.zeros((len(thresholds), len(min_voxels)))
     for row, threshold in zip(scores, thresholds, strict=True):
-        found = ensemble.lesions(threshold=threshold, min_size=1, connectivity=connectivity)
+        found = ensemble.lesions(
+            threshold=threshold,
+            min_size=1,
+            connectivity=connectivity,
+            largest_region=largest_region,
+        )
         for whole, true in zip(found, truth, strict=True):
             counted, remain = whole.outside(ignore)
             every_pair = touching(counted, true)

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 
 from mstk.cases.table import CLASS_PREFIX, MASK_COLUMNS, RESULT_COLUMNS, TEXT_COLUMNS, CaseTable
 from mstk.errors import InputError, some_of
+from mstk.images.formats import open_image
 from mstk.images.labels import looks_like_mask
-from mstk.images.nifti import open_nifti
+from mstk.images.pictures import is_picture
 
 _MASK_NAME = re.compile(
     r"(?<![a-z])(masks?|seg|segs|segmentations?|labels?|lesions?|truth|gt|annotations?|raters?"
@@ -45,14 +46,21 @@ def find_channels(table: CaseTable, *, by_name: bool = False) -> tuple[str, ...]
 
     `by_name` opens no image, and goes by the columns' names alone.
     """
-    named = (name for name in table.other_image_columns if not _MASK_NAME.search(name))
+    named = [name for name in table.other_image_columns if not _MASK_NAME.search(name)]
+    # Beside volumes, a picture is a screenshot or the like.
+    named = [name for name in named if not holds_pictures(table, name)] or named
     return tuple(name for name in named if by_name or not _holds_masks(table, name))
+
+
+def holds_pictures(table: CaseTable, column: str) -> bool:
+    """Whether a column names JPEG or PNG files."""
+    return any(is_picture(case.cells[column]) for case in table.cases)
 
 
 def _holds_masks(table: CaseTable, column: str) -> bool:
     for case in table.cases:
         try:
-            image = open_nifti(case.path(column)).read()
+            image = open_image(case.path(column)).read()
         except InputError:
             continue  # Reported with the case's name when the cases are checked.
         if image.any():

@@ -2,18 +2,19 @@
 
 import logging
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mstk.cases.table import Case
+from mstk.cases.table import LIST_CHANNEL, Case
 from mstk.errors import InputError
 from mstk.images.archives import Archive, is_archive
-from mstk.images.geometry import Grid
+from mstk.images.formats import ImageFile, open_image
+from mstk.images.geometry import Grid, describe
 from mstk.images.labels import LabelMap
-from mstk.images.nifti import NiftiFile, open_nifti
+from mstk.images.pictures import COLOURS, PictureFile, is_picture
 from mstk.images.probabilities import as_probabilities
 from mstk.images.published import PublishedFile
 
@@ -24,21 +25,38 @@ _SMALLEST_BACKGROUND_SHARE = 0.1
 
 @dataclass(frozen=True, eq=False)
 class CaseImages:
-    """Reads a case's images onto `grid`, which is that of the file `reference`."""
+    """Reads a case's images onto `grid`, which is that of the file `reference`.
+
+    If photographs are `reduced` as they are read, `full_grid` is their own.
+    """
 
     case: Case
     grid: Grid
     reference: Path
+    full_grid: Grid | None = None
 
     @classmethod
     def on_grid_of(cls, case: Case, column: str) -> "CaseImages":
         """Take the grid from the image in `column`."""
-        file = open_nifti(case.path(column))
+        file = open_image(case.path(column))
         return cls(case, file.grid, file.path)
 
-    def open(self, path: Path, *, volumes: int | None = 1) -> NiftiFile:
+    def reduced(self, size: Sequence[int]) -> "CaseImages":
+        """These images at the `size` at which a network sees them, if they are photographs.
+
+        A large photograph takes far longer to read whole than to segment.
+        """
+        if not (size and self.grid.is_photograph):
+            return self
+        return replace(self, grid=self.grid.resized((*size[:2], 1)), full_grid=self.grid)
+
+    def at_full_size(self) -> "CaseImages":
+        """Undo `reduced`."""
+        return CaseImages(self.case, self.full_grid or self.grid, self.reference)
+
+    def open(self, path: Path, *, volumes: int | None = 1) -> ImageFile:
         """Open a file that must lie on the grid and have that many volumes (None: any number)."""
-        file = open_nifti(path)
+        file = open_image(path)
         self._require_on_grid(path, file.grid)
         if volumes not in (None, file.volumes):
             raise InputError(
@@ -51,35 +69,39 @@ class CaseImages:
         """Find missing, truncated and mismatched files from their headers."""
         for column in columns:
             if not self._published(column):
-                self.open(self.case.path(column)).check()
+                self._open_column(column).check()
 
     def read(self, path: Path, *, volumes: int | None = 1) -> NDArray:
         """A file's values, stored like the grid."""
         file = self.open(path, volumes=volumes)
         return file.grid.store_like(self.grid, file.read())
 
+    def volume_counts(self, columns: Sequence[str]) -> tuple[int, ...]:
+        """How many of the `channels` each column gives."""
+        return tuple(
+            len(COLOURS) if is_picture(self.case.path(name)) else self._open_column(name).volumes
+            for name in columns
+        )
+
     def channels(self, columns: Sequence[str]) -> list[NDArray[np.float32]]:
-        """The channels. NaN, infinity and a constant background become 0, with a note."""
-        channels = []
+        """The values of `named_channels`."""
+        return list(self.named_channels(columns).values())
+
+    def named_channels(self, columns: Sequence[str]) -> dict[str, NDArray[np.float32]]:
+        """A channel for each column, or for each of its colours or volumes."""
+        channels: dict[str, NDArray[np.float32]] = {}
         for column in columns:
-            path = self.case.path(column)
-            values = np.asfortranarray(self.read(path), np.float32)
-            if not np.isfinite([values.min(), values.max()]).all():
-                broken = ~np.isfinite(values)
-                values[broken] = 0
-                logger.warning(
-                    "%s: %s has %d NaN or infinite voxels. They count as outside the scan.",
-                    *(self.case.id, path, np.count_nonzero(broken)),
-                )
-            if (background := _constant_background(values)) is not None:
-                logger.warning(
-                    "%s: %s has a background of %g. It counts as outside the scan, like 0.",
-                    *(self.case.id, path, values.flat[0]),
-                )
-                values[background] = 0
-            if not values.any():
-                raise InputError(f"{path} is blank. Export the scan again.")
-            channels.append(values)
+            file = self._open_column(column)
+            if isinstance(file, PictureFile):
+                names = (f"{column}_{colour}" for colour in COLOURS)
+                channels.update(zip(names, file.read_colours(self.grid), strict=True))
+                continue
+            values = file.grid.store_like(self.grid, file.read())
+            if file.volumes == 1:
+                channels[column] = self._cleaned(values, file.path)
+                continue
+            for index in range(file.volumes):
+                channels[f"{column}_{index + 1}"] = self._cleaned(values[..., index], file.path)
         return channels
 
     def labels(self, column: str) -> LabelMap:
@@ -89,7 +111,13 @@ class CaseImages:
             return LabelMap.from_image(
                 file.grid.store_like(self.grid, file.read_mask(column)), path
             )
-        return LabelMap.from_image(self.read(path), path)
+        return self.labels_in(path)
+
+    def labels_in(self, path: Path) -> LabelMap:
+        """The mask in a file."""
+        if isinstance(file := self.open(path), PictureFile):
+            return LabelMap.from_image(file.read_mask(self.grid), path)
+        return LabelMap.from_image(file.grid.store_like(self.grid, file.read()), path)
 
     def optional_mask(self, column: str) -> NDArray[np.bool_] | None:
         """The non-zero voxels of a mask, or None if the case has none in this column."""
@@ -97,8 +125,35 @@ class CaseImages:
 
     def probabilities(self, path: Path) -> NDArray[np.float32]:
         """Probability maps, of shape (volumes, X, Y, Z)."""
-        values = as_probabilities(self.read(path, volumes=None), path)
+        values = self.read(path, volumes=None)
+        if is_picture(path):  # White is certain.
+            values = values / np.float32(255 if values.dtype == np.uint8 else 2**16 - 1)
+        values = as_probabilities(values, path)
         return np.moveaxis(values, 3, 0) if values.ndim == 4 else values[None]
+
+    def _open_column(self, column: str) -> ImageFile:
+        """Only the scan of a list may hold several volumes. Elsewhere that is a time series."""
+        return self.open(self.case.path(column), volumes=None if column == LIST_CHANNEL else 1)
+
+    def _cleaned(self, stored: NDArray, path: Path) -> NDArray[np.float32]:
+        """A channel in which NaN, infinity and a constant background are 0, with a note."""
+        values = np.asfortranarray(stored, np.float32)
+        if not np.isfinite([values.min(), values.max()]).all():
+            broken = ~np.isfinite(values)
+            values[broken] = 0
+            logger.warning(
+                "%s: %s has %d NaN or infinite voxels. They count as outside the scan.",
+                *(self.case.id, path, np.count_nonzero(broken)),
+            )
+        if (background := _constant_background(values)) is not None:
+            logger.warning(
+                "%s: %s has a background of %g. It counts as outside the scan, like 0.",
+                *(self.case.id, path, values.flat[0]),
+            )
+            values[background] = 0
+        if not values.any():
+            raise InputError(f"{path} is blank. Export the scan again.")
+        return values
 
     def _published(self, column: str) -> PublishedFile | None:
         """The published `_pred.npz` that serves as a case's truth or region."""
@@ -109,7 +164,17 @@ class CaseImages:
         return file
 
     def _require_on_grid(self, path: Path, grid: Grid) -> None:
-        if fault := grid.mismatch(self.grid):
+        own = self.full_grid or self.grid
+        if grid.is_photograph != own.is_photograph:
+            raise InputError(
+                f"Of {path} and {self.reference}, only one is a JPEG or PNG. Save both alike."
+            )
+        if own.is_photograph and grid.shape != own.shape:
+            raise InputError(
+                f"{path} has {describe(grid.shape[:2])} pixels, against {describe(own.shape[:2])} "
+                f"in {self.reference}. Save it at that size, with no EXIF rotation applied."
+            )
+        if fault := grid.mismatch(own):
             raise InputError(
                 f"{path} {fault} {self.reference}. Register or resample it to that image."
             )

@@ -43,8 +43,8 @@ def with_published_masks(table: CaseTable) -> CaseTable:
                 cell = file.archive.path.absolute().as_posix()
             added = {column: cell for column in columns if not case.has(column)}
         headings |= {column: column for column in added}
-        cases.append({**case.cells, **added})
-    rows = (Case(dict.fromkeys(headings, "") | cells, table.source.parent) for cells in cases)
+        cases.append(replace(case, cells={**case.cells, **added}))
+    rows = (replace(case, cells={**dict.fromkeys(headings, ""), **case.cells}) for case in cases)
     return replace(table, headings=headings, cases=tuple(rows))
 
 

@@ -2,16 +2,20 @@
 
 import hashlib
 import logging
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from mstk.cases.table import Case, CaseTable
+from mstk.cases.truth import TruthColumns
 from mstk.config.recipe import Validation
 from mstk.errors import InputError, some_of
 
 logger = logging.getLogger(__name__)
 
 SPLITS = ("train", "val", "test")
+SPLIT_FILE = "split.csv"
 _MOST_SHARED_SCANS = 4
 
 
@@ -36,9 +40,38 @@ class TrainingSplit:
 
 def outside_test(table: CaseTable) -> tuple[Case, ...]:
     """The cases that may be learned from, by id. The table's splits must keep subjects whole."""
-    if any(case.split for case in table.cases):
+    if table.has_splits:
         _check_splits(table)
     return tuple(sorted((c for c in table.cases if c.split != "test"), key=lambda case: case.id))
+
+
+def own_splits(table: CaseTable, settings: Validation) -> CaseTable | None:
+    """The table with all three splits, if it has none and the settings ask for a `test_share`.
+
+    The sizes of `train` and `val` are rounded down. Cases without a truth go to `train`, where
+    they are refused: in `test`, they would be left out of the scores unnoticed.
+    """
+    truth = TruthColumns.of(table)
+    subjects = _subjects(filter(truth.of_case, table.cases))
+    shares = (1 - settings.subject_share - settings.test_share, settings.subject_share)
+    train, val = (math.floor(share * len(subjects) + 1e-9) for share in shares)
+    if table.has_splits or not (settings.test_share and train and val):
+        return None
+    splits = {name: SPLITS[(n >= train) + (n >= train + val)] for n, name in enumerate(subjects)}
+    return table.with_splits({case.id: splits.get(case.subject, "train") for case in table.cases})
+
+
+def with_stored_splits(table: CaseTable, model: Path) -> CaseTable:
+    """A table without splits gets those that `own_splits` gave it when the model was trained.
+
+    Cases that have been added since are held out, like those of `val`.
+    """
+    if table.has_splits or not (model / SPLIT_FILE).is_file():
+        return table
+    stored = {case.id: case.split for case in CaseTable.read(model / SPLIT_FILE).cases}
+    if not any(case.id in stored for case in table.cases):
+        return table
+    return table.with_splits({case.id: stored.get(case.id, "val") for case in table.cases})
 
 
 def split_for_training(

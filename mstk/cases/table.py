@@ -12,10 +12,11 @@ from typing import Self
 from mstk.cases.sheets import Row, read_sheet, write_sheet
 from mstk.errors import InputError, some_of
 from mstk.files import PathLike
-from mstk.images import archives, nifti
+from mstk.images import archives, nifti, pictures
 
 TABLE_FILE = "cases.csv"
 CLASS_PREFIX = "label_"
+LIST_CHANNEL = "input"
 TEXT_COLUMNS = ("id", "subject", "split")
 MASK_COLUMNS = ("label", "roi", "ignore")
 RESULT_COLUMNS = ("prediction", "probability", "uncertainty", "lesions", "members")
@@ -23,6 +24,7 @@ RESULT_COLUMNS = ("prediction", "probability", "uncertainty", "lesions", "member
 # Formats that cannot be read count too, so that such a channel is refused instead of left out.
 _IMAGE_SUFFIXES = (
     *nifti.SUFFIXES,
+    *pictures.SUFFIXES,
     *(".mgz", ".mgh", ".nrrd", ".nhdr", ".mha", ".mhd", ".dcm", ".hdr", ".img", ".mnc"),
 )
 _PERSON = re.compile(r"(subject|subj|patient|participant|person)[ _.-]?(id|no|number|code)?")
@@ -31,10 +33,14 @@ _SPLIT_NAMES = {"training": "train", "validation": "val", "valid": "val", "testi
 
 @dataclass(frozen=True)
 class Case:
-    """One row. `cells` has lower-case column names, and `folder` is where its paths start."""
+    """One row. `cells` has lower-case column names, and `folder` is where its paths start.
+
+    `origin` says where the user wrote it, such as a file and its line.
+    """
 
     cells: Mapping[str, str]
     folder: Path
+    origin: str = ""
 
     @property
     def id(self) -> str:
@@ -109,7 +115,7 @@ class CaseTable:
                     f"{path}, line {line}: the id '{row['id']}' is used twice. Give each scan its "
                     "own id, and name the person in a 'subject' column."
                 )
-            cases[row["id"]] = Case(row, path.parent)
+            cases[row["id"]] = Case(row, path.parent, f"{path}, line {line}")
         if not cases:
             raise InputError(f"{path} has a header but no cases. Add a row per scan.")
         headings = dict(zip(columns, sheet.columns, strict=True))
@@ -122,8 +128,7 @@ class CaseTable:
     @classmethod
     def of_scan(cls, path: Path, channel: str) -> Self:
         """A table of one scan, whose id is its file name without the suffix."""
-        suffix = next(end for end in _IMAGE_SUFFIXES if path.name.lower().endswith(end))
-        cells = {"id": path.name[: -len(suffix)] or "scan", channel: path.name}
+        cells = {"id": image_stem(path.name) or "scan", channel: path.name}
         return cls(path, {name: name for name in cells}, (Case(cells, path.parent),))
 
     def select(self, split: str | None) -> Self:
@@ -167,6 +172,15 @@ class CaseTable:
         named = (case.path(name) for case in self.cases for name in columns if case.has(name))
         return [self.source, *named]
 
+    def with_splits(self, splits: Mapping[str, str]) -> Self:
+        """This table with the given split for each id, and none for other ids."""
+        cases = (replace(c, cells={**c.cells, "split": splits.get(c.id, "")}) for c in self.cases)
+        return replace(self, headings={**self.headings, "split": "split"}, cases=tuple(cases))
+
+    @property
+    def has_splits(self) -> bool:
+        return any(case.split for case in self.cases)
+
     def without(self, columns: Collection[str]) -> Self:
         """This table, less these columns when it is written."""
         return replace(self, headings={k: v for k, v in self.headings.items() if k not in columns})
@@ -176,7 +190,7 @@ class CaseTable:
         names = {name: prefix + name for name in columns}
         headings = {names.get(k, k): names.get(k, heading) for k, heading in self.headings.items()}
         cases = (
-            Case({names.get(name, name): cell for name, cell in case.cells.items()}, case.folder)
+            replace(case, cells={names.get(name, name): cell for name, cell in case.cells.items()})
             for case in self.cases
         )
         return replace(self, headings=headings, cases=tuple(cases))
@@ -212,6 +226,12 @@ class CaseTable:
 def is_image_name(text: str) -> bool:
     """Whether a cell or file name ends like a medical image."""
     return text.lower().endswith(_IMAGE_SUFFIXES)
+
+
+def image_stem(name: str) -> str:
+    """A file name without the suffix of its image format."""
+    suffix = next((end for end in _IMAGE_SUFFIXES if name.lower().endswith(end)), "")
+    return name[: len(name) - len(suffix)]
 
 
 def subject_column(columns: Iterable[str]) -> str | None:

@@ -10,14 +10,18 @@ from mstk.cases.images import CaseImages
 from mstk.cases.table import CLASS_PREFIX, Case, CaseTable
 from mstk.config.model import Classes, LabelClass
 from mstk.errors import InputError, some_of
-from mstk.images.labels import classes_of
+from mstk.images.labels import classes_of, is_binary
 
 
 @dataclass(frozen=True)
 class TruthColumns:
-    """Where a table keeps its truth: in `label`, or in the `label_<class>` columns given here."""
+    """Where a table keeps its truth: in `label`, or in the `label_<class>` columns given here.
+
+    `names` are those of their classes, in the letter case of a list.
+    """
 
     per_class: tuple[str, ...]
+    names: tuple[str, ...]
 
     @classmethod
     def of(cls, table: CaseTable) -> "TruthColumns":
@@ -27,7 +31,8 @@ class TruthColumns:
                 f"{table.source} has both 'label' and {some_of(table.class_columns)}, which is "
                 "read as a mask per class. Keep one truth, and rename the other columns."
             )
-        return cls(table.class_columns)
+        names = (table.headings[column][len(CLASS_PREFIX) :] for column in table.class_columns)
+        return cls(table.class_columns, tuple(names))
 
     def of_case(self, case: Case) -> tuple[str, ...]:
         """The columns that make up a case's truth, with `ignore`. Empty if it has no truth."""
@@ -51,7 +56,13 @@ class TruthColumns:
         numbers = np.zeros(images.grid.shape, np.uint8, order="F")
         columns = self._columns_for(classes)
         for number, column in enumerate(columns, start=1):
-            mask = images.labels(column).labels != 0
+            found = images.labels(column)
+            if not is_binary(found.values):
+                raise InputError(
+                    f"{found.source} is the mask of one class, but holds the labels "
+                    f"{some_of(sorted(found.values))}. Save it with 0 and 1."
+                )
+            mask = found.labels != 0
             if taken := int(numbers[mask].max(initial=0)):
                 raise InputError(
                     f"{images.case.path(column)} overlaps {images.case.path(columns[taken - 1])}. "
@@ -62,12 +73,11 @@ class TruthColumns:
 
     def _named_classes(self) -> Classes:
         return tuple(
-            LabelClass(name=column.removeprefix(CLASS_PREFIX), value=value)
-            for value, column in enumerate(self.per_class, start=1)
+            LabelClass(name=name, value=value) for value, name in enumerate(self.names, start=1)
         )
 
     def _columns_for(self, classes: Classes) -> tuple[str, ...]:
-        wanted = tuple(CLASS_PREFIX + label_class.name for label_class in classes)
+        wanted = tuple(CLASS_PREFIX + label_class.name.lower() for label_class in classes)
         if set(wanted) == set(self.per_class):
             return wanted
         if len(classes) == len(self.per_class) == 1:

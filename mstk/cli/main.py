@@ -7,7 +7,7 @@ import typer
 from typer import Option
 
 from mstk import __version__
-from mstk.cli import explanations, measures, models, reviews
+from mstk.cli import explanations, measures, models, predictions, reviews
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -41,7 +41,8 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "train": models.train,
     "tune": models.tune,
     "import": models.import_weights,
-    "predict": models.predict,
+    "predict": predictions.predict,
+    "segment": predictions.segment,
     "uncertainty": measures.uncertainty,
     "evaluate": measures.evaluate,
     "compare": measures.compare,

@@ -11,6 +11,8 @@ from mstk.cli.options import (
     Cases,
     Classes,
     Connectivity,
+    Examples,
+    LargestRegion,
     Maps,
     MatchIou,
     MinSize,
@@ -30,6 +32,7 @@ def uncertainty(
     threshold: Threshold = None,
     min_size: MinSize = None,
     connectivity: Connectivity = None,
+    largest_region: LargestRegion = None,
     classes: Classes = None,
     maps: Maps = None,
     remove_above: Annotated[
@@ -53,6 +56,7 @@ def uncertainty(
             threshold=threshold,
             min_size=min_size,
             connectivity=connectivity,
+            largest_region=largest_region,
             classes=classes,
             member_thresholds=member_thresholds,
             maps=maps,
@@ -79,6 +83,7 @@ def evaluate(
         str, Option(metavar="MM3,MM3,...", help="Where the bins of lesion size meet.")
     ] = "10,30,100,300,1000",
     figures: Annotated[bool, Option(help="Draw the curves.")] = True,
+    examples: Examples = None,
 ) -> None:
     """Score predictions and their uncertainty against the truth."""
     from mstk import jobs
@@ -98,6 +103,7 @@ def evaluate(
             classes=classes,
             size_edges=size_edges,
             figures=figures,
+            examples=examples,
             progress=progress,
         )
     show_summary(evaluation)

@@ -6,17 +6,17 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from mstk.cli.console import exit_if_failed, reporting
+from mstk.cli.console import reporting
 from mstk.cli.options import (
     Cases,
     Device,
-    Maps,
+    Examples,
     ModelFolder,
     Out,
     Precision,
     Split,
 )
-from mstk.cli.results import show_lines, show_summary
+from mstk.cli.results import show_layers, show_lines, show_summary
 
 
 def demo(out: Out, device: Device = "auto") -> None:
@@ -32,14 +32,17 @@ def demo(out: Out, device: Device = "auto") -> None:
 
 def train(
     cases: Cases,
-    out: Out,
+    out: Annotated[
+        Path | None,
+        Option(metavar="DIR", help="The model's folder. Only parameters.json needs none."),
+    ] = None,
     config: Annotated[
-        str,
+        str | None,
         Option(
             metavar="NAME|FILE",
-            help="lesions, resunet, dynunet, segresnet, cortical, cortical-mcdp or a file.",
+            help="A recipe such as lesions, spinal-cord or skin, its file, or a parameters.json.",
         ),
-    ] = "lesions",
+    ] = None,
     changes: Annotated[
         list[str] | None,
         Option("--set", metavar="KEY=VALUE", help="Change a recipe key. May be repeated."),
@@ -59,7 +62,10 @@ def train(
     ] = None,
     precision: Precision = "auto",
     device: Device = "auto",
-    tensorboard: Annotated[bool, Option("--tensorboard", help="Also log for TensorBoard.")] = False,
+    cuda: Annotated[bool, Option("--cuda", "-c", help="Use a GPU, or else the CPU.")] = False,
+    gpu_id: Annotated[int | None, Option("--GPU_id", "-g", help="Which GPU. Default: 0.")] = None,
+    tensorboard: Annotated[bool | None, Option(help="Also log for TensorBoard.")] = None,
+    examples: Examples = None,
 ) -> None:
     """Train an ensemble. The same command again resumes it."""
     from mstk import jobs
@@ -80,7 +86,10 @@ def train(
             start=start,
             precision=precision,
             device=device,
+            cuda=cuda,
+            gpu_id=gpu_id,
             tensorboard=tensorboard,
+            examples=examples,
             progress=progress,
         )
 
@@ -137,48 +146,19 @@ def import_weights(
     show_lines(lines)
 
 
-def predict(
-    model: ModelFolder,
-    cases: Annotated[
-        Path, Argument(metavar="CASES|SCAN", help="A case table, a results folder or one scan.")
-    ],
-    out: Out,
-    split: Split = None,
-    window: Annotated[
-        int | None, Option(help="Use fixed windows of this side instead of fitted ones.")
-    ] = None,
-    precision: Precision = "auto",
-    samples: Annotated[int | None, Option(help="MC dropout passes per member.")] = None,
-    flips: Annotated[
-        bool | None, Option(help="Average over the mirror images that training used.")
-    ] = None,
-    maps: Maps = None,
-    device: Device = "auto",
+def info(
+    model: Annotated[Path | None, Argument(metavar="MODEL", show_default=False)] = None,
+    named: Annotated[Path | None, Option("--model", "-m", help="The same as MODEL.")] = None,
+    layers: Annotated[bool, Option("--layers", help="Also list a member's layers.")] = False,
 ) -> None:
-    """Segment scans, and measure every lesion's uncertainty."""
-    from mstk import jobs
-
-    with reporting() as progress:
-        result = jobs.predict(
-            model,
-            cases,
-            out=out,
-            split=split,
-            window=window,
-            precision=precision,
-            samples=samples,
-            flips=flips,
-            maps=maps or (),
-            device=device,
-            progress=progress,
-        )
-    exit_if_failed(result)
-
-
-def info(model: ModelFolder) -> None:
     """Describe a model."""
     from mstk import jobs
 
+    if (folder := model or named) is None:
+        raise typer.BadParameter("Give a folder from train or import.", param_hint="MODEL")
     with reporting():
-        lines = jobs.info(model)
+        lines, listed = jobs.info(folder), jobs.layers(folder) if layers else []
     show_lines(lines)
+    if listed:
+        typer.echo()
+        show_layers(listed)

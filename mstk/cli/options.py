@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-Cases = Annotated[Path, Argument(metavar="CASES", help="A case table or a results folder.")]
+Cases = Annotated[Path, Argument(metavar="CASES", help="A case table, a list, or a folder.")]
 ModelFolder = Annotated[Path, Argument(metavar="MODEL", help="A folder from train or import.")]
 Out = Annotated[Path, Option(metavar="DIR", help="The folder to write.")]
 Split = Annotated[str | None, Option(metavar="NAME", help="Use only the rows of this split.")]
@@ -21,6 +21,13 @@ MinSize = Annotated[int | None, Option(metavar="VOXELS", help="Default: the resu
 Connectivity = Annotated[
     int | None, Option(metavar="6|18|26", help="Default: the results' own, or 18.")
 ]
+LargestRegion = Annotated[
+    bool | None, Option(help="Keep only each class's largest lesion, and fill its holes.")
+]
+Weights = Annotated[
+    str | None, Option(metavar="best|final", help="The epoch's weights. Default: the recipe's.")
+]
+Examples = Annotated[int | None, Option(metavar="N", help="The cases to draw in examples.png.")]
 Classes = Annotated[
     str | None,
     Option(metavar="1,2,4", help="The label values or names of another program's classes."),

@@ -1,13 +1,14 @@
 """What the commands print on stdout."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import typer
 
 if TYPE_CHECKING:
     from mstk.jobs import Comparison, Evaluation, Explanation
+    from mstk.networks.summary import Layer
 
 _DIGITS = {
     **dict.fromkeys(("dsc", "ndsc", "lesion_f1", "matched_f1"), 3),
@@ -19,20 +20,32 @@ _DIGITS = {
     "pooled_auroc_size": 3,
 }
 """The main scores, and the decimals with which each is shown."""
+_OF_PHOTOGRAPHS = dict.fromkeys(("dsc", "iou", "thresholded_iou", "precision", "recall"), 3)
 
 
 def show_lines(lines: Mapping[str, str]) -> None:
     """Print headings and their texts in two columns."""
     width = max(map(len, lines)) + 2
     for heading, text in lines.items():
-        typer.echo(f"{heading:{width}}{text}")
+        # A heading with a colon is part of a line that other programs look for.
+        typer.echo(f"{heading} {text}" if heading.endswith(":") else f"{heading:{width}}{text}")
+
+
+def show_layers(layers: Sequence["Layer"]) -> None:
+    """Print a network's layers, and its parameters in all."""
+    rows = [("Layer", "Kind", "Output", "Parameters")]
+    rows += [(n.name, n.kind, "×".join(map(str, n.shape)), f"{n.parameters:,}") for n in layers]
+    rows += [("Total", "", "", f"{sum(layer.parameters for layer in layers):,}")]
+    first, second, third, last = (max(map(len, column)) for column in zip(*rows, strict=True))
+    for name, kind, shape, count in rows:
+        typer.echo(f"{name:{first}}  {kind:{second}}  {shape:{third}}  {count:>{last}}")
 
 
 def show_summary(evaluation: "Evaluation") -> None:
     """Print the main scores."""
     for name, means in evaluation.summary.items():
         scores, lines = {**means, **evaluation.ranking[name]}, {}
-        for score, digits in _DIGITS.items():
+        for score, digits in (_OF_PHOTOGRAPHS if evaluation.of_photographs else _DIGITS).items():
             if (found := scores.get(score)) and not math.isnan(found.mean):
                 interval = _interval(found.ci_low, found.ci_high, digits)
                 lines[f"  {score}"] = f"{found.mean:.{digits}f}{interval}"

@@ -9,6 +9,7 @@ from typing import Any
 import yaml
 
 from mstk.config.draft import Draft, merge
+from mstk.config.parameters import BASE_RECIPE, Parameters
 from mstk.config.planning import BRAIN, plan_recipe
 from mstk.config.recipe import Recipe
 from mstk.errors import InputError
@@ -24,7 +25,7 @@ def built_in_recipes() -> dict[str, Path]:
 
 
 def load_draft(config: PathLike = DEFAULT_RECIPE, *overrides: Mapping[str, Any]) -> Draft:
-    """Read a built-in recipe or a YAML file, and apply keys such as `patches.size` in turn."""
+    """Read a built-in recipe, a YAML file or a parameters.json, and apply dotted keys in turn."""
     values = _read_with_bases(str(config), Path(), seen=())
     source = f"Recipe {config}" + (" with the given settings" if any(overrides) else "")
     return reduce(Draft.merged, overrides, Draft(values, source))
@@ -35,6 +36,11 @@ def load_recipe(
 ) -> Recipe:
     """As `load_draft`, with the keys that are `auto` planned for brain scans of 1 mm."""
     return plan_recipe(load_draft(config, overrides or {}), BRAIN).recipe
+
+
+def is_parameters(config: PathLike) -> bool:
+    """Whether a recipe is given as a parameters.json."""
+    return Path(config).suffix.lower() == ".json"
 
 
 def parse_override(text: str) -> tuple[str, Any]:
@@ -54,7 +60,10 @@ def _read_with_bases(name: str, folder: Path, seen: tuple[Path, ...]) -> dict[st
         )
     if path.resolve() in seen:
         raise InputError(f"{path} is its own base. Change its 'base' key.")
-    content = _parse_yaml(read_text(path), path)
+    if is_parameters(path):
+        content = {"base": BASE_RECIPE, **Parameters.read(path).as_changes()}
+    else:
+        content = _parse_yaml(read_text(path), path)
     if not isinstance(content, dict):
         raise InputError(f"{path} is not a recipe. Write it as lines of 'key: value'.")
     values = merge({}, content)

@@ -7,7 +7,7 @@ from typing import Annotated, ClassVar, Self
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from mstk.config.base import Record, Settings
-from mstk.config.recipe import MaskRule, PredictionSettings, Threshold
+from mstk.config.recipe import MaskRule, PredictionSettings, Threshold, WhichWeights
 from mstk.errors import InputError
 from mstk.files import fingerprint
 
@@ -43,6 +43,8 @@ class TrainingSummary(Settings):
     validated_on_training_scans: bool
     validation_ndsc: tuple[float, ...]
     folds: int | None
+    tuned_weights: WhichWeights
+    """Those in member-N.safetensors. The others lie in a subfolder of their name."""
     started_from: str | None
     """The fingerprint of the model that this one is fine-tuned from."""
     scan_fingerprints: tuple[str, ...]
@@ -91,11 +93,14 @@ class Model(Record, PredictionSettings):
     """A model folder's description.
 
     One output is a sigmoid over one class. More are a softmax with the background first.
+    `volumes` says how many each channel's file holds; it is empty if all hold one.
     """
 
     FILE: ClassVar[str] = "model.json"
 
     channels: Annotated[tuple[str, ...], Field(min_length=1)]
+    volumes: tuple[PositiveInt, ...] = ()
+    for_photographs: bool = False
     classes: Annotated[Classes, Field(min_length=1)]
     outputs: PositiveInt
     members: PositiveInt
@@ -125,6 +130,11 @@ class Model(Record, PredictionSettings):
         return model
 
     @property
+    def channel_volumes(self) -> tuple[int, ...]:
+        """The volumes of each channel, such as the three colours of a photograph."""
+        return self.volumes or (1,) * len(self.channels)
+
+    @property
     def passes(self) -> int:
         """The predictions of one scan: the members, times their MC dropout samples."""
         return self.members * self.inference.samples
@@ -150,8 +160,10 @@ class Model(Record, PredictionSettings):
         )
 
     def weight_paths(self, folder: Path) -> list[Path]:
-        """Each member's weights file."""
-        return [folder / weights_name(member) for member in range(1, self.members + 1)]
+        """Each member's file of the weights that `inference` asks for."""
+        asked = self.inference.weights
+        other = asked if self.training and asked != self.training.tuned_weights else None
+        return [folder / weights_name(member, other) for member in range(1, self.members + 1)]
 
     def fingerprint(self, folder: Path) -> str:
         """Identifies the stored description and weights."""
@@ -163,6 +175,6 @@ def fold_name(fold: int) -> str:
     return f"fold-{fold}"
 
 
-def weights_name(member: int) -> str:
-    """The file name of a member's weights. Members count from 1."""
-    return f"member-{member}.safetensors"
+def weights_name(member: int, other: str | None = None) -> str:
+    """The path of a member's usual weights, or its `other` ones. Members count from 1."""
+    return f"{other}/" * bool(other) + f"member-{member}.safetensors"

@@ -1,7 +1,8 @@
 """The `network` keys of a recipe."""
 
 import math
-from typing import Annotated, Literal, Self
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, model_validator
 
@@ -9,7 +10,22 @@ from mstk.config.base import Settings, listed, lower_case
 
 _MOST_WINDOW_VOXELS = 512**3
 
-Architecture = Annotated[Literal["lean", "unet", "resunet", "dynunet", "segresnet"], lower_case]
+Architecture = Annotated[
+    Literal[
+        "lean",
+        "unet",
+        "resunet",
+        "dynunet",
+        "segresnet",
+        "classic-unet",
+        "smallunet",
+        "segnet",
+        "nopoolaspp",
+        "improved-unet",
+        "improved-unet-original",
+    ],
+    lower_case,
+]
 Widths = Annotated[tuple[PositiveInt, ...], listed, Field(min_length=2)]
 _alone_or_listed = BeforeValidator(lambda value: [value] if isinstance(value, int) else value)
 Sides = Annotated[
@@ -17,6 +33,27 @@ Sides = Annotated[
 ]
 """A number for each axis, or one for all."""
 Strides = Annotated[tuple[Sides, ...], listed]
+
+
+@dataclass(frozen=True)
+class Published:
+    """What a network's paper fixes: its usual `widths`, and its one `stride` between levels."""
+
+    widths: tuple[int, ...]
+    stride: int = 2
+    norms: tuple[str, ...] = ("batch",)
+    dims: tuple[int, ...] = (2,)
+    momentum: float = 0.1
+
+
+PUBLISHED = {
+    "classic-unet": Published((64, 128, 256, 512, 512)),
+    "smallunet": Published((32, 64, 128, 128)),
+    "segnet": Published((64, 128, 256, 512, 512)),
+    "nopoolaspp": Published((64, 128), stride=1),
+    "improved-unet": Published((16, 32, 64, 128, 256), norms=("instance", "batch"), dims=(2, 3)),
+    "improved-unet-original": Published((16, 32, 64, 128, 256), momentum=0.01),
+}
 
 
 def per_axis(name: str, sides: tuple[int, ...], dims: int) -> tuple[int, ...]:
@@ -38,6 +75,7 @@ class Network(Settings):
     norm: Annotated[Literal["batch", "instance"], lower_case]
     residual_units: NonNegativeInt
     dropout: Annotated[float, Field(ge=0, lt=1)]
+    norm_momentum: Annotated[float, Field(gt=0, le=1)] = 0.1
 
     @model_validator(mode="after")
     def _suit_the_architecture(self) -> Self:
@@ -58,7 +96,24 @@ class Network(Settings):
         doubling = tuple(self.widths[0] << level for level in range(len(self.widths)))
         if self.name == "segresnet" and (self.widths != doubling or strides != {2}):
             raise ValueError(f"segresnet needs strides of 2, and widths such as {list(doubling)}")
+        if published := PUBLISHED.get(self.name):
+            if self.spatial_dims not in published.dims or self.norm not in published.norms:
+                raise ValueError(f"{self.name} needs spatial_dims 2 and the norm 'batch'")
+            if strides != {published.stride}:
+                raise ValueError(f"{self.name} needs strides of {published.stride}")
+        if self.name == "nopoolaspp" and len(self.widths) != 2:
+            raise ValueError("nopoolaspp needs 2 widths: of its branches, and where they merge")
         return self
+
+    @property
+    def norm_layer(self) -> tuple[str, dict[str, Any]]:
+        """The norm as MONAI's layer factories take it."""
+        return self.norm, {"momentum": self.norm_momentum}
+
+    @property
+    def is_local(self) -> bool:
+        """Whether a voxel's logits depend on its surroundings alone, and not on the window."""
+        return self.norm == "batch" and self.name != "nopoolaspp"
 
     @property
     def axis_strides(self) -> list[tuple[int, ...]]:
@@ -72,7 +127,8 @@ class Network(Settings):
 
     def is_like(self, other: "Network") -> bool:
         """Whether the weights of one fit the other."""
-        own, others = (n.model_dump(exclude={"dropout", "strides"}) for n in (self, other))
+        free = {"dropout", "strides", "norm_momentum"}
+        own, others = (n.model_dump(exclude=free) for n in (self, other))
         return own == others and self.axis_strides == other.axis_strides
 
     def check_sides(self, name: str, sides: tuple[int, ...]) -> None:

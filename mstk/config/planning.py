@@ -10,7 +10,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from mstk.config.base import Settings
 from mstk.config.draft import Draft
-from mstk.config.network import Network
+from mstk.config.network import PUBLISHED, Network
 from mstk.config.recipe import TUNABLE, Recipe
 
 
@@ -27,6 +27,11 @@ class Survey:
     lesion_mm3: float
     contrast: float
     """How far lesions lie from the tissue, as a share of it, in their best channel."""
+    means: tuple[float, ...] = (0,)
+    deviations: tuple[float, ...] = (1,)
+    """Of each channel's non-zero voxels, pooled over the scans."""
+    scale_ratio: float = 1
+    """The largest standard deviation that a scan's channel has, over the smallest."""
 
 
 RECIPE_FILE = "recipe.yaml"
@@ -35,7 +40,7 @@ BRAIN = Survey((1, 1, 1), (140, 170, 140), False, 1, 30, 40, 0.3)
 _LEVELS, _SHORTEST_STRIDED = 3, 3.5
 _FIRST_WIDTHS = {"lean": 16, "unet": 32, "resunet": 16, "dynunet": 8, "segresnet": 8}
 _MOST_SIDE_VOXELS, _FEWEST_LESION_VOXELS, _LEAST_COARSENING = 256, 4, 1.2
-_SMOOTHING_VOXELS = 0.6
+_SMOOTHING_VOXELS, _MOST_SCALE_RATIO = 0.6, 2
 _SCANNER_VARIATION = {"intensity_probability": 0.8, "bias_field": 0.1, "noise": 0.04}
 # A patch is wider than the network's field of view, or the network would learn to use its border.
 _PATCH_VOXELS, _BATCH_SIZES = {2: 96**2, 3: 48**3}, {2: (12, 32), 3: (3, 8)}
@@ -85,6 +90,7 @@ def plan_recipe(draft: Draft, survey: Survey, steps: int = 1) -> Plan:
     planner.plan_intensities()
     planner.plan_grid(steps)
     planner.plan_mask()
+    planner.plan_weights()
     return Plan(Recipe.parse(planner.draft.values, draft.source), planner.reasons)
 
 
@@ -109,7 +115,17 @@ class _Planner:
         planned = ("tissue", "the scans have no absolute scale")
         if survey.hounsfield:
             planned = ("percentiles", "the scans are in Hounsfield units")
-        relative = self._choose("preprocessing.normalisation", *planned) == "tissue"
+        elif self.draft.is_auto("preprocessing.means"):
+            planned = ("fixed", "the training scans share one scale")
+            if survey.scale_ratio > _MOST_SCALE_RATIO:
+                planned = ("zscore", f"the scans' scales differ {survey.scale_ratio:.1f}-fold")
+        normalisation = self._choose("preprocessing.normalisation", *planned)
+        for key, pooled in (("means", survey.means), ("deviations", survey.deviations)):
+            statistic: tuple[Any, str] = (None, "only the normalisation 'fixed' has them")
+            if normalisation == "fixed":
+                statistic = (list(map(_rounded, pooled)), "those of the training scans")
+            self._choose(f"preprocessing.{key}", *statistic)
+        relative = normalisation == "tissue"
         self._choose("preprocessing.depth", relative, "it goes with the normalisation 'tissue'")
         for key, amount in _SCANNER_VARIATION.items():
             planned_amount = (
@@ -135,6 +151,8 @@ class _Planner:
             f"{_SMOOTHING_VOXELS} voxels, which evens out the noise of different scanners",
         )
         shape = [mm / side for mm, side in zip(self._survey.extent_mm, spacing, strict=False)]
+        if size := self._given("preprocessing.size"):
+            self._choose("patches.size", size, "the whole resized image")
         given = self._given("patches.size")
         sides = (given * dims)[:dims] if given else _even_sides(_PATCH_VOXELS[dims], spacing, shape)
         multiples = self._plan_network(spacing, sides).size_multiples
@@ -143,7 +161,7 @@ class _Planner:
         growth = _PATCH_GROWTH if batch_size >= most * _PATCH_GROWTH else 1
         sides = _even_sides(_PATCH_VOXELS[dims] * growth, spacing, shape)
         length = "a short run" if batch_size == least else "a long run"
-        self._choose(
+        patch = self._choose(
             "patches.size",
             [
                 max(round(side / unit), 2) * unit
@@ -152,6 +170,17 @@ class _Planner:
             f"about as many millimetres each way, sized for {length}",
         )
         self._choose("patches.batch_size", min(batch_size, most), f"sized for {length}")
+        unit = math.lcm(*multiples)
+        window = max(math.ceil(max(patch) / unit), 2) * unit
+        self._choose("inference.window", window, "as large as a patch")
+        slices = max(round(self._survey.extent_mm[2] / self._survey.spacing_mm[2]), 1)
+        self._choose("patches.per_scan", slices, "one for each slice")
+
+    def plan_weights(self) -> None:
+        planned = ("final", "the rate falls to 0")
+        if self._given("schedule.decay") in ("plateau", "constant"):
+            planned = ("best", "the rate stays high enough for the last weights to be poor")
+        self._choose("inference.weights", *planned)
 
     def plan_mask(self) -> None:
         volume = self._survey.lesion_mm3
@@ -167,6 +196,9 @@ class _Planner:
 
     def _plan_spacing(self, dims: int) -> list[float]:
         survey, key = self._survey, "preprocessing.spacing_mm"
+        if self._given("preprocessing.size"):
+            self._choose(key, None, "preprocessing.size sets the grid")
+            return [1.0] * dims
         median = [_rounded(side) for side in survey.spacing_mm[:dims]]
         if self.draft.get(key) is None:
             self.draft = self.draft.merged({key: median})
@@ -182,15 +214,24 @@ class _Planner:
     def _plan_network(self, spacing: Sequence[float], sides: Sequence[float]) -> Network:
         name = self._given("network.name") or "lean"
         widths, strides = self._given("network.widths"), self._given("network.strides")
-        levels = len(widths) - 1 if widths else len(strides) if strides else _LEVELS
-        first = _FIRST_WIDTHS[name]
-        widths = [first << level for level in range(levels + 1)]
-        if name == "lean":
-            widths = [first * min(level + 1, levels) for level in range(levels + 1)]
-        self._choose("network.widths", widths, f"the usual ones of {name}")
-        self._choose("network.residual_units", 2 * (name == "resunet"), f"as usual for {name}")
-        strides = [2] * levels if name == "segresnet" else _strides(levels, spacing, sides)
-        self._choose("network.strides", strides, "a thick axis waits for the others to catch up")
+        published = PUBLISHED.get(name)
+        usual_levels = len(published.widths) - 1 if published else _LEVELS
+        levels = len(widths) - 1 if widths else len(strides) if strides else usual_levels
+        if published:
+            widths, strides = published.widths, [published.stride] * levels
+        else:
+            first = _FIRST_WIDTHS[name]
+            widths = [first << level for level in range(levels + 1)]
+            if name == "lean":
+                widths = [first * min(level + 1, levels) for level in range(levels + 1)]
+            strides = [2] * levels if name == "segresnet" else _strides(levels, spacing, sides)
+        usual = f"as usual for {name}"
+        self._choose("network.widths", widths, usual)
+        self._choose("network.residual_units", 2 * (name == "resunet"), usual)
+        self._choose("network.norm", published.norms[0] if published else "batch", usual)
+        self._choose("network.norm_momentum", published.momentum if published else 0.1, usual)
+        waiting = "a thick axis waits for the others to catch up"
+        self._choose("network.strides", strides, usual if published else waiting)
         values = {"network": self.draft.values.get("network")}
         return _NetworkAlone.parse(values, self.draft.source).network
 
@@ -239,5 +280,9 @@ def _plain(key: str, value: Any) -> Any:
     """`Sides` that are alike along all axes, as one number."""
     if key == "network.strides":
         return [_plain("patches.size", level) for level in value]
-    alike = key in ("patches.size", "patches.block") and value and len(set(value)) == 1
+    alike = (
+        key in ("patches.size", "patches.block", "preprocessing.size")
+        and value
+        and len(set(value)) == 1
+    )
     return value[0] if alike else value

@@ -1,9 +1,10 @@
 """The keys of a recipe. Their values are in configs/, and their meaning in docs/recipes.md."""
 
 import math
-from typing import Annotated, Literal, Self, get_args
+from typing import Annotated, Literal, Self, TypedDict, TypeVar, get_args
 
 from pydantic import (
+    AfterValidator,
     Field,
     NonNegativeFloat,
     NonNegativeInt,
@@ -22,9 +23,20 @@ TISSUE = 1.0
 Share = Annotated[float, Field(ge=0, le=1)]
 OpenShare = Annotated[float, Field(gt=0, lt=1)]
 Threshold = Annotated[float, Field(gt=0, le=1)]
-Normalisation = Literal["tissue", "percentiles", "zscore"]
+Normalisation = Literal["tissue", "percentiles", "zscore", "fixed"]
+WhichWeights = Annotated[Literal["best", "final"], lower_case]
 Tunable = Literal["threshold", "min_size"]
 TUNABLE = get_args(Tunable)
+
+
+def _rising(ends: tuple[float, float]) -> tuple[float, float]:
+    if ends[0] > ends[1]:
+        raise ValueError(f"{list(ends)} must have its lower limit first")
+    return ends
+
+
+_End = TypeVar("_End", bound=float)
+Range = Annotated[tuple[_End, _End], listed, AfterValidator(_rising)]
 
 
 class Preprocessing(Settings):
@@ -36,10 +48,15 @@ class Preprocessing(Settings):
     smoothing_mm: NonNegativeFloat
     depth: bool
     mirror_axes: Annotated[tuple[Annotated[int, Field(ge=0, le=2)], ...], listed]
+    size: Sides | None = None
+    means: Annotated[tuple[float, ...] | None, listed] = None
+    deviations: Annotated[tuple[PositiveFloat, ...] | None, listed] = None
+    least_labelled: Share = 0
 
     @field_validator("orientation")
     @classmethod
-    def _one_letter_per_axis(cls, code: str | None) -> str | None:
+    def checked_orientation(cls, code: str | None) -> str | None:
+        """The code in capitals, if it has one letter for each axis."""
         if code is None:
             return None
         if sorted("LRPAIS".find(letter) // 2 for letter in code.upper()) != [0, 1, 2]:
@@ -47,7 +64,11 @@ class Preprocessing(Settings):
         return code.upper()
 
     @model_validator(mode="after")
-    def _depth_needs_a_scale(self) -> Self:
+    def _agree(self) -> Self:
+        if self.size and self.spacing_mm:
+            raise ValueError("size and spacing_mm both set the grid. Make one of them null")
+        if self.normalisation == "fixed" and not (self.means and self.deviations):
+            raise ValueError("the normalisation 'fixed' needs means and deviations")
         if self.depth and self.normalisation != "tissue":
             raise ValueError("depth needs the normalisation 'tissue'")
         return self
@@ -97,6 +118,23 @@ class Augmentation(Settings):
         return self
 
 
+class Slices(Settings):
+    """How a 2D network's patches are warped as they are cut, and then changed in tone."""
+
+    used: bool
+    angles: Range[float]
+    crop_area: Range[PositiveFloat]
+    crop_ratio: Range[PositiveFloat]
+    elastic_probability: Share
+    elastic_gain: Range[NonNegativeFloat]
+    elastic_sigma: Range[PositiveFloat]
+    outside: Annotated[Literal["zero", "reflect"], lower_case]
+    channel_shift: NonNegativeFloat
+    tone_slope: Annotated[float, Field(ge=1)]
+    foreground_factor: Annotated[float, Field(ge=1)]
+    blur: NonNegativeFloat
+
+
 class Loss(Settings):
     """A weighted sum of focal loss and Dice loss."""
 
@@ -104,6 +142,9 @@ class Loss(Settings):
     focal_gamma: NonNegativeFloat
     dice_weight: NonNegativeFloat
     miss_weight: OpenShare
+    dice_smoothing: NonNegativeFloat = 2e-5
+    dice_squared: bool = False
+    dice_per_patch: bool = False
 
     @model_validator(mode="after")
     def _not_empty(self) -> Self:
@@ -113,8 +154,11 @@ class Loss(Settings):
 
 
 class Optimiser(Settings):
-    """Adam, with Muon for the hidden kernels if they have a `kernel_rate`; and where it starts."""
+    """Adam or SGD, with Muon for the hidden kernels if they have a `kernel_rate`."""
 
+    name: Annotated[Literal["adam", "sgd"], lower_case]
+    momentum: Annotated[float, Field(ge=0, lt=1)]
+    number_type: Annotated[Literal["auto", "float32", "float64"], lower_case]
     learning_rate: PositiveFloat
     kernel_rate: PositiveFloat | None
     kernel_decay: NonNegativeFloat
@@ -126,39 +170,41 @@ class Optimiser(Settings):
 class Schedule(Settings):
     """The learning rate and stopping for a run of full length."""
 
-    decay: Annotated[Literal["linear", "plateau"], lower_case]
+    decay: Annotated[Literal["linear", "plateau", "constant", "cosine", "poly"], lower_case]
+    poly_power: PositiveFloat
     epochs: PositiveInt
     warmup_steps: NonNegativeInt
     plateau_epochs: PositiveInt
     plateau_factor: OpenShare
     min_learning_rate: NonNegativeFloat
-    stop_epochs: PositiveInt
+    stop_epochs: PositiveInt | None
     min_gain: NonNegativeFloat
 
 
 class Validation(Settings):
     """How weights are scored, on whom when the table has no `val` split, and what is tuned."""
 
+    best_by: Annotated[Literal["ndsc", "dsc", "loss"], lower_case]
+    whole: bool
     ndsc_r: OpenShare
     subject_share: OpenShare
+    test_share: Annotated[float, Field(ge=0, lt=1)]
     min_subjects: Annotated[int, Field(ge=2)]
     tuned: Annotated[tuple[Annotated[Tunable, lower_case], ...], listed]
 
 
 class Inference(Settings):
-    """Sliding windows, MC dropout passes and mirror images."""
+    """Sliding windows, MC dropout passes, mirror images, and which weights run."""
 
     window: PositiveInt
     largest_window: PositiveInt | None
     samples: PositiveInt
     flips: bool
+    weights: WhichWeights = "final"
 
     def fitting_limit(self, network: Network) -> int | None:
-        """The largest side of windows fitted to a scan, or None if the fixed window applies.
-
-        Instance norm takes its statistics from the window, so it always gets the fixed one.
-        """
-        return self.largest_window if network.norm == "batch" else None
+        """The largest side of windows fitted to a scan, or None if the fixed window applies."""
+        return self.largest_window if network.is_local else None
 
 
 class MaskRule(Settings):
@@ -168,12 +214,31 @@ class MaskRule(Settings):
     min_size: NonNegativeFloat
     size_unit: Annotated[Literal["voxels", "mm3"], lower_case]
     connectivity: Literal[6, 18, 26]
+    largest_region: bool = False
 
     def min_voxels(self, voxel_volume_mm3: float) -> int:
         """The smallest lesion kept, in voxels of the given volume."""
         voxels = self.min_size / (voxel_volume_mm3 if self.size_unit == "mm3" else 1)
         # A header that rounds 1 mm to 0.9999 mm must not turn 3 voxels into 4.
         return math.ceil(voxels - 0.01)
+
+    def on_voxels_of(self, voxel_volume_mm3: float) -> "VoxelRule":
+        """The rule as the arguments of `Ensemble.lesions`."""
+        return VoxelRule(
+            threshold=self.threshold,
+            min_size=self.min_voxels(voxel_volume_mm3),
+            connectivity=self.connectivity,
+            largest_region=self.largest_region,
+        )
+
+
+class VoxelRule(TypedDict):
+    """A `MaskRule` on one grid."""
+
+    threshold: float
+    min_size: int
+    connectivity: int
+    largest_region: bool
 
 
 DEFAULT_MASK_RULE = MaskRule(threshold=0.5, min_size=3, size_unit="voxels", connectivity=18)
@@ -197,10 +262,18 @@ class PredictionSettings(Settings):
                 f"{self.inference.samples} samples of a network without dropout would all be "
                 "equal. Use 1 sample, or a network that was trained with dropout"
             )
+        if self.preprocessing.size:
+            self.network.check_sides("preprocessing.size", self.preprocessing.size)
         spacing_mm = self.preprocessing.spacing_mm
         if spacing_mm is not None and len(spacing_mm) != self.network.spatial_dims:
             raise ValueError(f"spacing_mm needs {self.network.spatial_dims} values, one per axis")
         return self
+
+    @property
+    def resized_to(self) -> tuple[int, ...]:
+        """The side that every scan gets along each of the network's axes; empty if it has none."""
+        size = self.preprocessing.size
+        return per_axis("preprocessing.size", size, self.network.spatial_dims) if size else ()
 
     @property
     def mirror_axes(self) -> list[int]:
@@ -221,6 +294,7 @@ class Recipe(PredictionSettings):
     patches: Patches
     contrast: Contrast
     augmentation: Augmentation
+    slices: Slices
     loss: Loss
     optimiser: Optimiser
     schedule: Schedule
@@ -232,7 +306,16 @@ class Recipe(PredictionSettings):
         per_axis("patches.block", self.patches.block or (1,), self.network.spatial_dims)
         if self.contrast.used and self.preprocessing.normalisation != "tissue":
             raise ValueError("contrast.used needs the normalisation 'tissue'")
+        if self.slices.used and (self.network.spatial_dims != 2 or self.contrast.used):
+            raise ValueError("slices.used needs a 2D network, and contrast.used to be false")
+        if self.validation.subject_share + self.validation.test_share >= 1:
+            raise ValueError("validation.subject_share and test_share leave nothing to train on")
         return self
+
+    @property
+    def follows_validation(self) -> bool:
+        """Whether the validation scores decide which weights the model gets."""
+        return self.schedule.decay == "plateau" or self.inference.weights == "best"
 
     @property
     def patch_shape(self) -> tuple[int, ...]:

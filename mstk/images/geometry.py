@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
 from typing import Self
 
 import nibabel as nib
@@ -18,6 +19,9 @@ Box = tuple[slice, ...]
 
 # Corners of two grids may differ by this share of a voxel, which allows for header rounding.
 _SAME_PLACE_VOXELS = 0.05
+# A qform stores three of a quaternion's four parts. Near a half turn, as in most scans, the fourth
+# is the square root of their rounding error, which tilts the grid by up to 0.001 radians.
+_SAME_PLACE_QFORM_VOXELS = 0.25
 # A spacing this close to the network's is not worth the blur of resampling.
 _SAME_SPACING = 0.02
 _LARGEST_ZOOM, _MOST_RESAMPLED_VOXELS = 30, 2**30
@@ -30,11 +34,23 @@ class Grid:
 
     `header` is the one that the grid was read from; outputs copy its geometry fields. So a grid
     that is `turned`, `resized` or `moved` serves for reading only.
+
+    A photograph is one slice, whose axes run to the right and down. Its pixels count as 1 mm.
     """
 
     shape: tuple[int, ...]
     affine: NDArray[np.float64]
     header: nib.Nifti1Header
+    is_photograph: bool = False
+
+    @classmethod
+    @lru_cache(maxsize=64)
+    def of_photograph(cls, width: int, height: int) -> Self:
+        """The grid of a JPEG or PNG file."""
+        header = nib.Nifti2Header() if max(width, height) >= 2**15 else nib.Nifti1Header()
+        header.set_data_shape((width, height, 1))
+        header.set_sform(np.eye(4), "aligned")
+        return cls((width, height, 1), np.eye(4), header, is_photograph=True)
 
     @classmethod
     def from_header(cls, header: nib.Nifti1Header) -> Self:
@@ -60,7 +76,7 @@ class Grid:
         header.set_sform(affine, "scanner")
         return cls.from_header(header)
 
-    @property
+    @cached_property
     def voxel_volume_mm3(self) -> float:
         x, y, z = self.affine[:3, :3].T
         return abs(float(np.cross(x, y) @ z))
@@ -132,18 +148,30 @@ class Grid:
 
         None if both hold the same voxels, even with their axes stored in another order.
         """
+        if self is reference:
+            return None
         turn = self._turn_like(reference)
         if tuple(_in_turned_order(np.array(self.shape), turn)) != reference.shape:
             return f"has {describe(self.shape)} voxels, against {describe(reference.shape)} in"
         turned = self.affine @ orientations.inv_ornt_aff(turn, self.shape)
         offset_mm = _largest_offset(turned, reference.affine, reference.shape)
-        if offset_mm > _SAME_PLACE_VOXELS * reference.spacing_mm().min():
+        is_tilted = any(
+            g.header["qform_code"] and not g.header["sform_code"] for g in (self, reference)
+        )
+        allowed = _SAME_PLACE_QFORM_VOXELS if is_tilted else _SAME_PLACE_VOXELS
+        if offset_mm > allowed * reference.spacing_mm().min():
             return f"lies {offset_mm:.{1 if offset_mm >= 1 else 2}f} mm from"
         return None
 
     def store_like(self, reference: "Grid", volume: NDArray) -> NDArray:
         """View a volume of this grid with its first three axes ordered as in `reference`."""
+        if self is reference:
+            return volume
         return orientations.apply_orientation(volume, self._turn_like(reference))
+
+    def last_axis_at(self, orientation: str | None) -> int:
+        """The stored axis that comes last after turning the grid to `orientation`."""
+        return int(_in_turned_order(np.arange(3), self._turn_to(orientation))[-1])
 
     def shape_at(self, orientation: str | None) -> tuple[int, ...]:
         """The shape after turning the grid to `orientation`."""
@@ -160,7 +188,7 @@ class Grid:
         target = self._axes if orientation is None else orientations.axcodes2ornt(orientation)
         return orientations.ornt_transform(self._axes, target)
 
-    @property
+    @cached_property
     def _axes(self) -> NDArray:
         return orientations.io_orientation(self.affine)
 
@@ -198,13 +226,18 @@ class Placement:
 
     @classmethod
     def plan(
-        cls, grid: Grid, box: Box, orientation: str | None, spacing_mm: Sequence[float] | None
+        cls,
+        grid: Grid,
+        box: Box,
+        orientation: str | None,
+        spacing_mm: Sequence[float] | None,
+        size: Sequence[int] = (),
     ) -> Self:
-        """Place `box` at `orientation` and `spacing_mm`. Axes without a spacing keep their own."""
+        """Place `box` at `orientation`, and at `spacing_mm` or `size`. Further axes stay as is."""
         turn = grid._turn_to(orientation)
         sides = np.array([part.stop - part.start for part in box])
         turned_shape = tuple(_in_turned_order(sides, turn).tolist())
-        shape = list(turned_shape)
+        shape = [*size, *turned_shape[len(size) :]]
         for axis, ratio in enumerate(grid.zooms_to(orientation, spacing_mm)):
             if abs(ratio - 1) > _SAME_SPACING:
                 shape[axis] = max(1, round(shape[axis] * ratio))

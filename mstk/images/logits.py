@@ -19,21 +19,34 @@ from isal import isal_zlib
 from numpy.typing import NDArray
 
 from mstk.errors import InputError
-from mstk.images.geometry import Grid
+from mstk.images.geometry import Grid, resample
 from mstk.images.nifti import DeflateError, geometry_header
 
 SUFFIX = ".safetensors"
 _FORMAT = {"format": "mstk-member-logits-1"}
+_PHOTOGRAPH = "photograph"
 _HEADERS = {kind.sizeof_hdr: kind for kind in (nib.Nifti1Header, nib.Nifti2Header)}
 
 
 @dataclass(frozen=True, eq=False)
 class MemberLogits:
-    """`logits` has shape (members, outputs, n), for the n true voxels of `support` in C order."""
+    """`logits` has shape (members, outputs, n), for the n true voxels of `support` in C order.
+
+    Those of a photograph stay at the size at which the networks saw it, until they are `enlarged`.
+    """
 
     grid: Grid
     support: NDArray[np.bool_]
     logits: NDArray[np.float32]
+
+    def enlarged(self) -> "MemberLogits":
+        """These logits on the whole of `grid`."""
+        if self.support.shape == self.grid.shape:
+            return self
+        small = self.logits.reshape(*self.logits.shape[:2], *self.support.shape[:2])
+        logits = resample(small, (*small.shape[:2], *self.grid.shape[:2]))
+        flat = logits.reshape(*small.shape[:2], -1)
+        return MemberLogits(self.grid, np.ones(self.grid.shape, bool), flat)
 
     def write(self, path: Path) -> None:
         """Write the file."""
@@ -42,6 +55,8 @@ class MemberLogits:
             "shape": np.array(self.logits.shape, np.int64),
             "support": _deflate(np.packbits(self.support)),
         }
+        if self.grid.is_photograph:
+            tensors[_PHOTOGRAPH] = np.array(self.support.shape, np.int64)
         for member, logits in enumerate(self.logits):
             for plane, values in enumerate(_byte_planes(logits)):
                 tensors[f"logits.{member}.{plane}"] = _deflate(values)
@@ -52,19 +67,21 @@ class MemberLogits:
         """Read a file made by `write`."""
         grid = read_grid(path)
         with _opened(path) as file:
-            bits = np.unpackbits(_inflate(file.get_tensor("support")), count=math.prod(grid.shape))
+            shape = file.get_tensor(_PHOTOGRAPH).tolist() if grid.is_photograph else grid.shape
+            bits = np.unpackbits(_inflate(file.get_tensor("support")), count=math.prod(shape))
             logits = np.empty(file.get_tensor("shape"), np.float32)
             for member, values in enumerate(logits):
                 for plane, target in enumerate(_byte_planes(values)):
                     target[:] = _inflate(file.get_tensor(f"logits.{member}.{plane}"))
-        return cls(grid, bits.view(bool).reshape(grid.shape), logits)
+        return cls(grid, bits.view(bool).reshape(shape), logits)
 
 
 def read_grid(path: Path) -> Grid:
     """The grid of a file made by `MemberLogits.write`."""
     with _opened(path) as file:
         header = file.get_tensor("header").tobytes()
-        return Grid.from_header(_HEADERS[len(header)](header))
+        grid, names = Grid.from_header(_HEADERS[len(header)](header)), file.keys()
+        return Grid.of_photograph(*grid.shape[:2]) if _PHOTOGRAPH in names else grid
 
 
 def read_outputs(path: Path) -> int:

@@ -40,6 +40,11 @@ class NiftiFile:
     volumes: int
     _proxy: nib.arrayproxy.ArrayProxy
 
+    @property
+    def note(self) -> str:
+        """The header's description."""
+        return self.grid.header["descrip"].item().decode(errors="replace")
+
     def read(self) -> NDArray:
         """The scaled values, of shape (X, Y, Z) for one volume and else (X, Y, Z, volumes)."""
         proxy = self._proxy
@@ -93,13 +98,15 @@ def open_nifti(path: Path) -> NiftiFile:
     return NiftiFile(path, grid, math.prod(image.shape[3:]), proxy)
 
 
-def write_nifti(path: Path, values: NDArray, grid: Grid) -> None:
+def write_nifti(path: Path, values: NDArray, grid: Grid, note: str = "") -> None:
     """Write `values`, unscaled and in their own type, with the geometry of `grid`'s header.
 
     Nothing else is copied from that header: its text fields may name the patient.
     """
     with _open(path, "wb") as stream:
-        _image(values, grid).to_stream(cast(Any, stream))
+        image = _image(values, grid)
+        image.header["descrip"] = note
+        image.to_stream(cast(Any, stream))
 
 
 def compressed_nifti(values: NDArray, grid: Grid) -> bytes:

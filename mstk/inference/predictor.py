@@ -10,9 +10,8 @@ from torch import nn
 from mstk.config.model import Model
 from mstk.inference.windows import WindowedScan
 from mstk.networks.backend import Backend
-from mstk.networks.dropout import dropout_seed
 from mstk.networks.folded import fold
-from mstk.networks.lanes import lane_count, open_lanes
+from mstk.networks.lanes import MOST_LANES, lane_count, open_lanes
 from mstk.transforms.prepare import PreparedScan
 
 
@@ -34,12 +33,17 @@ def open_predictor(
         shape = (len(passes), model.outputs, int(np.count_nonzero(scan.support)))
         logits = np.empty(shape, np.float32)
 
-        def run(index: int) -> None:
-            with dropout_seed(index):
-                windowed.write_logits(passes[index], logits[index])
+        def run(index: int, each: Callable = map) -> None:
+            windowed.write_logits(passes[index], logits[index], index, each)
 
-        list(lanes.map(run, range(len(passes))))
+        if len(windowed.slabs) == 1:
+            list(lanes.map(run, range(len(passes))))
+        else:
+            for index in range(len(passes)):
+                run(index, lanes.map)
         return logits
 
-    with open_lanes(lane_count(len(passes), backend)) as lanes:
+    # Slices and photographs keep every lane busy, however few the passes are.
+    tasks = len(passes) if model.network.spatial_dims == 3 else MOST_LANES
+    with open_lanes(lane_count(tasks, backend)) as lanes:
         yield predict

@@ -6,7 +6,7 @@ Notes and warnings go to the `mstk` logger. Only the jobs that run a network imp
 from mstk.jobs.cohort import CohortResult
 from mstk.jobs.comparison import Comparison, compare
 from mstk.jobs.demonstration import demo, synthetic_cases
-from mstk.jobs.description import info
+from mstk.jobs.description import info, layers
 from mstk.jobs.evaluation import Evaluation, evaluate
 from mstk.jobs.explanation import Explanation, explain
 from mstk.jobs.feature_extraction import features
@@ -15,6 +15,7 @@ from mstk.jobs.measuring import uncertainty
 from mstk.jobs.prediction import predict
 from mstk.jobs.reporting import report
 from mstk.jobs.reviewing import review
+from mstk.jobs.segmentation import Segmented, segment
 from mstk.jobs.training import train
 from mstk.jobs.tuning import tune
 
@@ -23,6 +24,7 @@ __all__ = [
     "Comparison",
     "Evaluation",
     "Explanation",
+    "Segmented",
     "compare",
     "demo",
     "evaluate",
@@ -30,9 +32,11 @@ __all__ = [
     "features",
     "import_weights",
     "info",
+    "layers",
     "predict",
     "report",
     "review",
+    "segment",
     "synthetic_cases",
     "train",
     "tune",

@@ -44,12 +44,12 @@ class CaseFeatures:
         images, spacing_mm = CaseImages(stored.case, grid, stored.reference), grid.spacing_mm()
         patches = patches_on(grid, prediction.lesions, stored.grid)
 
-        scans, roi = images.channels(channel_names), images.optional_mask("roi")
+        channels, roi = images.named_channels(channel_names), images.optional_mask("roi")
+        scans = list(channels.values())
         if roi is not None and not roi.any():
             raise InputError(
                 f"{stored.case.path('roi')} is empty. Give a mask of the brain, or none."
             )
-        channels = dict(zip(channel_names, scans, strict=True))
         body = Body.find(roi, scans, spacing_mm)
         region = scan_support(scans) if scans else None
         if region is not None and roi is not None:

@@ -21,10 +21,21 @@ if TYPE_CHECKING:
     from mstk.networks.backend import Backend
 
 
-def check_case(case: Case, model: Model, truth: TruthColumns) -> CaseImages:
+def check_case(case: Case, model: Model, truth: TruthColumns | None = None) -> CaseImages:
     """Find out from the headers whether `model` can segment a case."""
     images = CaseImages.on_grid_of(case, model.channels[0])
-    images.check([*model.channels, *truth.of_case(case)])
+    images.check([*model.channels, *(truth.of_case(case) if truth else ())])
+    if images.grid.is_photograph != model.for_photographs:
+        kinds = ("scans", "photographs")
+        raise InputError(
+            f"the model is for {kinds[model.for_photographs]}, and {images.reference} is none. "
+            f"Use a model that was trained on {kinds[images.grid.is_photograph]}."
+        )
+    if (volumes := images.volume_counts(model.channels)) != model.channel_volumes:
+        raise InputError(
+            f"{images.reference} gives {sum(volumes)} channel(s), and the model takes "
+            f"{sum(model.channel_volumes)}. Save it like the training scans."
+        )
     images.grid.zooms_to(model.preprocessing.orientation, model.preprocessing.spacing_mm)
     return images
 
@@ -41,7 +52,8 @@ def open_model(
     from mstk.networks.weights import load_members
 
     def run(images: CaseImages) -> tuple[PreparedScan, MemberLogits]:
-        scan = prepare_scan(images.channels(model.channels), images.grid, model.preprocessing)
+        seen = images.reduced(size := model.resized_to)
+        scan = prepare_scan(seen.channels(model.channels), seen.grid, model.preprocessing, size)
         logits = run_networks(scan)
         if not np.isfinite([logits.min(), logits.max()]).all():
             raise InputError(f"the networks of {folder} gave NaN. Check the model's weights.")

@@ -14,8 +14,8 @@ from mstk.config.model import class_count
 from mstk.errors import InputError, some_of
 from mstk.images import logits, nnunet
 from mstk.images.archives import Archive, is_archive
+from mstk.images.formats import open_image
 from mstk.images.geometry import Grid
-from mstk.images.nifti import open_nifti
 from mstk.images.probabilities import as_probabilities, foreground, is_softmax
 from mstk.images.published import PublishedFile, is_published
 from mstk.parallel import in_parallel
@@ -65,9 +65,9 @@ def open_source(
     if images is None and scans:
         images = CaseImages.on_grid_of(case, scans[0])
     if not is_archive(paths[0]):
-        images = images or CaseImages(case, open_nifti(paths[0]).grid, paths[0])
+        images = images or CaseImages(case, open_image(paths[0]).grid, paths[0])
         one_image = column == "members" and not case.is_pattern(column)
-        return _NiftiFiles.open(images, paths, one_image=one_image)
+        return _ImageFiles.open(images, paths, one_image=one_image)
     return _NnUnetFolds.open(case, paths, channels, images)
 
 
@@ -83,7 +83,7 @@ class StoredLogits:
 
     def read(self, classes: int) -> Ensemble:
         _require_classes(self, classes)
-        stored = logits.MemberLogits.read(self.images.reference)
+        stored = logits.MemberLogits.read(self.images.reference).enlarged()
         return Ensemble.from_logits(stored.support, stored.logits)
 
 
@@ -105,7 +105,7 @@ class _Published:
 
 
 @dataclass(frozen=True)
-class _NiftiFiles:
+class _ImageFiles:
     """`one_image` has a volume per member. Otherwise each file is a member with one per class."""
 
     images: CaseImages
@@ -115,7 +115,7 @@ class _NiftiFiles:
 
     @classmethod
     def open(cls, images: CaseImages, paths: Sequence[Path], *, one_image: bool) -> Source:
-        volumes = open_nifti(paths[0]).volumes
+        volumes = open_image(paths[0]).volumes
         for path in paths:
             images.open(path, volumes=volumes).check()
         return cls(images, paths, volumes, one_image)
@@ -160,7 +160,7 @@ class _NnUnetFolds:
             raise InputError(f"{some_of(paths)} differ in shape. Give the folds of one scan.")
         reference = next(filter(None, map(nnunet.find_mask, paths)), None)
         reference = reference or _own_image(case, channels, paths[0])
-        scan = (images.open(reference) if images else open_nifti(reference)).grid
+        scan = (images.open(reference) if images else open_image(reference)).grid
         nnunet.orientations(archives[0], scan)
         return cls(images or CaseImages(case, scan, reference), paths, scan)
 

@@ -11,6 +11,7 @@ from mstk.cases.images import CaseImages
 from mstk.cases.table import Case, is_image_name
 from mstk.config.run import Run
 from mstk.errors import InputError
+from mstk.images.pictures import is_picture
 from mstk.jobs.case_members import Source, open_source
 from mstk.jobs.case_results import segment
 from mstk.lesions.components import lesions_by_class
@@ -38,7 +39,11 @@ class PredictionFiles:
                 "it has no prediction. Predict it again: without it the means are biased."
             )
         images, sources = None, []
-        for column in filter(case.has, ("members", "probability")):
+        # mstk's own picture of the probability is rounded, and its members give the exact one.
+        is_rounded = (
+            is_own and case.has("members") and is_picture(case.cells.get("probability", ""))
+        )
+        for column in filter(case.has, ["members"] if is_rounded else ["members", "probability"]):
             sources.append(open_source(case, column, channels, images))
             images = sources[0].images
         files = cls(images or CaseImages.on_grid_of(case, "prediction"), sources, is_own)
@@ -57,11 +62,7 @@ class PredictionFiles:
             numbers = images.labels("prediction").class_numbers(classes)
             lesions = lesions_by_class(numbers, len(classes), connectivity=rule.connectivity)
         else:
-            lesions = ensembles[-1].lesions(
-                threshold=rule.threshold,
-                min_size=rule.min_voxels(images.grid.voxel_volume_mm3),
-                connectivity=rule.connectivity,
-            )
+            lesions = ensembles[-1].lesions(**rule.on_voxels_of(images.grid.voxel_volume_mm3))
         given = self._read_map() if self._has_map else None
         if not ensembles:
             return Prediction(lesions, uncertainty=given)
@@ -72,7 +73,7 @@ class PredictionFiles:
     def _has_map(self) -> bool:
         """Whether there is a map of the user's. mstk's own is `eoe`, and is scored as that."""
         cells = self.images.case.cells
-        beside = cells.get("probability", "").replace("probability.nii.gz", "uncertainty.nii.gz")
+        beside = "uncertainty.".join(cells.get("probability", "").rsplit("probability.", 1))
         cell = cells.get("uncertainty", "")
         return is_image_name(cell) and not (self.is_own and cell == beside)
 

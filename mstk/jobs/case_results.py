@@ -37,9 +37,7 @@ def segment(
     """Cut the members by a run's rule, and their mean too unless its `lesions` are given."""
     voxel_mm3, odds = images.grid.voxel_volume_mm3, run.false_odds(images.case.id)
     segmentations = ensemble.segment(
-        threshold=run.mask.threshold,
-        min_size=run.mask.min_voxels(voxel_mm3),
-        connectivity=run.mask.connectivity,
+        **run.mask.on_voxels_of(voxel_mm3),
         member_thresholds=run.member_thresholds,
         lesions=lesions,
     )

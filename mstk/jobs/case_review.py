@@ -12,7 +12,6 @@ from mstk.cases.sheets import Row
 from mstk.cases.table import Case
 from mstk.config.run import Run
 from mstk.errors import InputError, some_of
-from mstk.images.labels import LabelMap
 from mstk.jobs.results import REVIEW_COLUMNS
 from mstk.jobs.stored_results import prediction_fingerprint
 from mstk.lesions.components import Lesions, lesions_by_class
@@ -32,9 +31,7 @@ def corrected_lesions(
             "Give the results that the report was made from, or review these anew."
         )
     if decided.mask:
-        numbers = LabelMap.from_image(images.read(decided.mask), decided.mask).class_numbers(
-            run.classes
-        )
+        numbers = images.labels_in(decided.mask).class_numbers(run.classes)
     else:
         kept = _classes_by_number(
             measured.lesions["class"], decided.lesions, "lesion", default=True

@@ -1,7 +1,7 @@
 """A case's truth as lesions, in the form that training, the lesion table and scores all use."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +10,7 @@ from mstk.arrays.tables import Table, against_truth, join
 from mstk.cases.images import CaseImages
 from mstk.cases.truth import TruthColumns
 from mstk.config.model import Classes
+from mstk.config.recipe import PredictionSettings
 from mstk.config.run import Run
 from mstk.lesions.components import Lesions, lesions_by_class
 
@@ -30,6 +31,24 @@ class Truth:
         numbers, ignore = columns.read(images, classes), images.optional_mask("ignore")
         lesions = lesions_by_class(numbers, len(classes), connectivity=connectivity)
         return cls(numbers, ignore, lesions)
+
+    @classmethod
+    def to_learn_from(
+        cls, images: CaseImages, columns: TruthColumns, classes: Classes, model: PredictionSettings
+    ) -> "Truth":
+        """A case's truth, in which the slices that count as unlabelled are ignored too."""
+        truth = cls.read(images, columns, classes, model.mask.connectivity)
+        settings = model.preprocessing
+        if not (settings.least_labelled and truth.numbers.any()):
+            return truth
+        across = images.grid.last_axis_at(settings.orientation)
+        within = tuple(axis for axis in range(3) if axis != across)
+        areas = np.count_nonzero(truth.numbers, axis=within, keepdims=True)
+        unlabelled = areas < settings.least_labelled * np.median(areas[areas > 0])
+        if not unlabelled.any():
+            return truth
+        ignore = np.broadcast_to(unlabelled, truth.numbers.shape)
+        return replace(truth, ignore=ignore | (False if truth.ignore is None else truth.ignore))
 
     @classmethod
     def find(cls, images: CaseImages, columns: TruthColumns, run: Run) -> "Truth | None":

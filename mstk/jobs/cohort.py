@@ -64,8 +64,12 @@ class Cohort:
 
     def _record(self, failed: dict[str, str]) -> None:
         self.failures |= failed
+        lines = [
+            f"{case.id}: {failed[case.id]}" + f" See {case.origin}." * bool(case.origin)
+            for case in self.cases
+            if case.id in failed
+        ]
         self.cases = [case for case in self.cases if case.id not in failed]
-        lines = [f"{name}: {message}" for name, message in failed.items()]
         if lines and (self._strict or not self.cases):
             more = [f"{len(lines) - _MOST_LISTED} more cases failed."] * (len(lines) > _MOST_LISTED)
             raise InputError("\n".join(lines[:_MOST_LISTED] + more))

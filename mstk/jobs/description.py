@@ -1,15 +1,21 @@
 """`mstk info`."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from mstk.config.model import Model
+from mstk.config.parameters import resolution_line
 from mstk.files import PathLike
 from mstk.images.geometry import describe
+
+if TYPE_CHECKING:
+    from mstk.networks.summary import Layer
 
 _SCALINGS = {
     "tissue": "divided by the local intensity of its commonest tissue",
     "percentiles": "scaled to 0 and 1 at percentiles 1 and 90 of its non-zero voxels",
     "zscore": "z-scored over its non-zero voxels",
+    "fixed": "standardised by the means {means} and deviations {deviations}",
 }
 
 
@@ -22,7 +28,8 @@ def info(model: PathLike) -> dict[str, str]:
     passes = f", with {inference.samples} MC dropout passes each" if inference.samples > 1 else ""
     largest = inference.fitting_limit(network)
     preprocessing = settings.preprocessing
-    inputs = [f"each channel {_SCALINGS[preprocessing.normalisation]}"]
+    scaling = _SCALINGS[preprocessing.normalisation].format(**preprocessing.model_dump(mode="json"))
+    inputs = [f"each channel {scaling}"]
     inputs += [f"smoothed by {preprocessing.smoothing_mm:g} mm"] * bool(preprocessing.smoothing_mm)
     inputs += ["with the depth below the surface"] * preprocessing.depth
     strides = ", ".join(describe(s if len(set(s)) > 1 else s[:1]) for s in network.axis_strides)
@@ -41,8 +48,18 @@ def info(model: PathLike) -> dict[str, str]:
         "Windows": f"fitted to the scan, up to {largest}" if largest else f"{inference.window}",
         "Flips": f"along the axes {settings.flips}" if settings.flips else "none",
         "Mask": f"probability ≥ {rule.threshold:g}; {rule.connectivity}-connected lesions of "
-        f"{rule.min_size:g} {rule.size_unit} or more",
+        f"{rule.min_size:g} {rule.size_unit} or more"
+        + "; only the largest, with its holes filled"
+        * rule.largest_region,
     }
+    if settings.resized_to:
+        lines["Spacing"] = f"each image is resized to {describe(settings.resized_to)}"
+        lines["Windows"] = "the whole image"
+    if settings.for_photographs:
+        lines["Channels"] += " (red, green and blue)"
+        del lines["Crop"], lines["Orientation"]
+    elif spacing_mm and orientation and network.spatial_dims == 2:
+        lines["Resolution :"] = resolution_line(spacing_mm, orientation)
     if training := settings.training:
         scans = "training" if training.validated_on_training_scans else "validation"
         lines["Training"] = (
@@ -51,6 +68,7 @@ def info(model: PathLike) -> dict[str, str]:
             + f", {training.folds} folds" * bool(training.folds)
             + f", fine-tuned from {training.started_from}" * bool(training.started_from)
         )
+        lines["Weights"] = f"the {inference.weights} ones, unless --weights asks for the others"
         lines["nDSC"] = (
             f"{', '.join(f'{score:.3f}' for score in training.validation_ndsc)} "
             f"on {training.validation_scans} {scans} scan(s)"
@@ -66,3 +84,15 @@ def info(model: PathLike) -> dict[str, str]:
     lines["Format"] = f"version {settings.format_version}, from mstk {settings.mstk_version}"
     lines["Fingerprint"] = settings.fingerprint(folder)
     return lines
+
+
+def layers(model: PathLike) -> "list[Layer]":
+    """The layers of a member, with their outputs' shapes for one of the model's fixed windows."""
+    from mstk.networks.summary import list_layers
+    from mstk.networks.weights import load_members
+
+    settings = Model.load(Path(model))
+    sides = settings.resized_to or [settings.inference.window] * settings.network.spatial_dims
+    inputs = sum(settings.channel_volumes) + settings.preprocessing.depth
+    (member,) = load_members(settings.model_copy(update={"members": 1}), Path(model))
+    return list_layers(member, [inputs, *sides])

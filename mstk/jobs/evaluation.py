@@ -7,17 +7,20 @@ from pathlib import Path
 from mstk.arrays.cohort import SIZE_EDGES_MM3, check_size_edges
 from mstk.arrays.scores import ScoreRule
 from mstk.cases.members import with_published_masks
-from mstk.cases.table import TABLE_FILE, CaseTable
+from mstk.cases.sources import read_cases
+from mstk.cases.table import TABLE_FILE
 from mstk.config.run import Run
 from mstk.files import PathLike, check_output
 from mstk.jobs import options
 from mstk.jobs.cohort import CohortResult
 from mstk.jobs.evaluation_files import FILES, EvaluationFiles
+from mstk.jobs.example_panels import USUAL_COUNT, check_count, spread
 from mstk.jobs.groups import find_groups, group_columns
 from mstk.jobs.outputs import holds_run, start_run, write_cases
 from mstk.jobs.scoring import Scoring, cohort_of
 from mstk.metrics.summary import Summary
 from mstk.progress import Progress, no_progress
+from mstk.report.examples import EXAMPLES_FILE, draw_examples
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,7 @@ class Evaluation(CohortResult):
 
     summary: Mapping[str, Mapping[str, Summary]]
     ranking: Mapping[str, Mapping[str, Summary]]
+    of_photographs: bool
 
 
 def evaluate(
@@ -43,6 +47,7 @@ def evaluate(
     tolerance_mm: float = ScoreRule.tolerance_mm,
     size_edges: str | Sequence[float] = SIZE_EDGES_MM3,
     figures: bool = True,
+    examples: int | None = None,
     progress: Progress = no_progress,
 ) -> Evaluation:
     """Score predictions and their uncertainty against the truth, and write an evaluation folder.
@@ -50,11 +55,13 @@ def evaluate(
     A case needs a `prediction` mask, a `probability` map or `members`. One without a truth is
     skipped. `by` names columns whose groups get summaries of their own. `threshold` and `min_size`
     make masks where there are none. `classes` is as in `uncertainty`. `size_edges` are in mm³.
+    `examples` is the number of cases to draw, from the worst to the best; for photographs, 3.
     """
     rule = ScoreRule(ndsc_r, match_iou, tolerance_mm)
     edges = options.numbers("--size-edges", size_edges)
     check_size_edges(edges)
-    table, folder = with_published_masks(CaseTable.read(cases).select(split)), Path(out)
+    check_count(examples)
+    table, folder = with_published_masks(read_cases(cases).select(split)), Path(out)
     scoring = Scoring(
         table,
         rule,
@@ -76,6 +83,11 @@ def evaluate(
     files.write_cases()
     files.write_statistics(find_groups(scoring.cohort.cases, columns), edges)
     files.write_curves(figures=figures)
+    of_photographs = all(case.grid.is_photograph for case in scored.values())
+    count = USUAL_COUNT * (of_photographs and figures) if examples is None else examples
+    ranked = sorted(scored.values(), key=lambda case: case.dsc)
+    if rows := [row for n in spread(len(ranked), count) if (row := scoring.panels(ranked[n]))]:
+        draw_examples(folder / EXAMPLES_FILE, rows, [each.name for each in run.classes])
     write_cases(table, folder, [], {name: {} for name in scored}, failures)
     return Evaluation(
         folder,
@@ -83,4 +95,5 @@ def evaluate(
         failures,
         summary={name: cohort.summary() for name, cohort in cohorts.items()},
         ranking={name: cohort.pooled() for name, cohort in cohorts.items()},
+        of_photographs=of_photographs,
     )

@@ -25,6 +25,7 @@ from mstk.jobs.lesion_rows import (
 from mstk.jobs.scoring import ScoredCase, cohort_of
 from mstk.metrics.calibration import Reliability
 from mstk.metrics.retention import Retention
+from mstk.report.examples import EXAMPLES_FILE
 
 _STATISTICS = ("summary.csv", "ranking.csv", "sizes.csv")
 _CURVES = {
@@ -34,7 +35,7 @@ _CURVES = {
 }
 FILES = (
     *("metrics.csv", LESIONS_FILE, *_STATISTICS, *map(by_group, _STATISTICS), *_CURVES),
-    *("reliability.csv", "reliability.png", "retention.png"),
+    *("reliability.csv", "reliability.png", "retention.png", EXAMPLES_FILE),
 )
 _INTERVAL = ("ci_low", "ci_high", "n")
 _SIZE_COLUMNS = (

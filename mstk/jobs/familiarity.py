@@ -1,6 +1,7 @@
 """Whether a scan is like those that a model was trained on."""
 
 import itertools
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -12,6 +13,8 @@ from mstk.config.recipe import Preprocessing
 from mstk.images.geometry import Grid, describe
 from mstk.transforms.normalise import BODY
 from mstk.transforms.prepare import PreparedScan
+
+logger = logging.getLogger(__name__)
 
 _PERCENTILES = (50, 75, 90)  # Lower ones would measure atrophy, and higher ones the lesion load.
 _EDGE_PERCENTILES = (0, 25, 60, 85)
@@ -65,6 +68,13 @@ def familiar_range(scans: Sequence[Traits]) -> Familiar:
     return Familiar.parse({**bounds, "most_psu": None}, "The scans")
 
 
+def warn_if_unlike(name: str, model: Model, scan: Traits, psu: float = 0) -> str:
+    """Warn of a scan's `differences`, and return them as one text."""
+    if unlike := "; ".join(differences(model, scan, psu)):
+        logger.warning("%s is unlike the training scans: %s. Check its mask.", name, unlike)
+    return unlike
+
+
 def differences(model: Model, scan: Traits, psu: float) -> list[str]:
     """In words, how a scan lies outside the model's familiar range by more than a margin."""
     if (familiar := model.familiar) is None:
@@ -72,7 +82,7 @@ def differences(model: Model, scan: Traits, psu: float) -> list[str]:
     found = []
     finest, coarsest = np.transpose(familiar.spacing_mm)
     factors = np.maximum(finest / scan.spacing_mm, scan.spacing_mm / coarsest)
-    if factors[: model.network.spatial_dims].max() > _SPACING_FACTOR:
+    if not model.for_photographs and factors[: model.network.spatial_dims].max() > _SPACING_FACTOR:
         ends = (describe(sides.round(2).tolist()) for sides in (finest, coarsest))
         found.append(
             f"its spacing is {describe(scan.spacing_mm.round(2).tolist())} mm, against "
@@ -80,9 +90,8 @@ def differences(model: Model, scan: Traits, psu: float) -> list[str]:
         )
     low, high = np.moveaxis(np.array(familiar.profiles), -1, 0)
     outside = np.maximum(low - scan.profiles, scan.profiles - high).max(axis=1)
-    for name, is_far in zip(model.channels, outside > _PROFILE_SHARE * scan.spreads, strict=True):
-        if is_far:
-            found.append(f"its {name} has another intensity profile")
+    far = np.repeat(model.channels, model.channel_volumes)[outside > _PROFILE_SHARE * scan.spreads]
+    found += [f"its {name} has another intensity profile" for name in dict.fromkeys(far)]
     if familiar.most_psu is not None and psu > familiar.most_psu + _PSU_MARGIN:
         found.append(f"its psu is {psu:.2f}, against at most {familiar.most_psu:.2f}")
     return found

@@ -13,6 +13,7 @@ from mstk.cases.folders import folder_names
 from mstk.cases.images import CaseImages
 from mstk.cases.members import with_published_masks
 from mstk.cases.sheets import Row, write_sheet
+from mstk.cases.sources import read_cases
 from mstk.cases.table import TABLE_FILE, Case, CaseTable
 from mstk.cases.truth import TruthColumns
 from mstk.config.features import FeatureRun, Radiomics
@@ -77,7 +78,7 @@ def features(
     from mstk.jobs.case_features import CaseFeatures
 
     settings = Radiomics.chosen(normalisation, bins, bin_width)
-    table, folder = with_published_masks(CaseTable.read(cases).select(split)), Path(out)
+    table, folder = with_published_masks(read_cases(cases).select(split)), Path(out)
     image, names, scan = (Path(each) if each else None for each in (atlas, atlas_labels, template))
     if (names or scan) and not image:
         raise InputError("--atlas-labels and --template belong to an atlas. Give it with --atlas.")

@@ -32,6 +32,7 @@ class Parent:
         values = {"members": self.model.members}
         for group in ("network", "preprocessing", "inference"):
             values |= {f"{group}.{key}": value for key, value in getattr(self.model, group)}
+        del values["inference.weights"]  # It goes with the schedule.
         default = load_draft()
         return {key: value for key, value in values.items() if draft.get(key) == default.get(key)}
 
@@ -46,7 +47,7 @@ class Parent:
                 f"The weights of {self.folder} fix the network's keys and preprocessing.depth. "
                 "Leave those out of --config and --set, or train without --from."
             )
-        if not _in_place_of(data.channels, model.channels):
+        if not _in_place_of(data.channels, model.channels) or data.volumes != model.channel_volumes:
             raise InputError(
                 f"{self.folder} takes {some_of(model.channels)}, and --channels names "
                 f"{some_of(data.channels)}. Name a column for each, in that order."

@@ -113,6 +113,7 @@ def _fit_thresholds(
             thresholds=thresholds,
             min_voxels=[rule.min_voxels(case.images.grid.voxel_volume_mm3) for rule in by_size],
             connectivity=start.connectivity,
+            largest_region=start.largest_region,
         )
         return of_rules, tuning.member_scores(
             *_counted(ensemble.probabilities, ensemble.support, truth)

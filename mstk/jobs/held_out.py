@@ -41,7 +41,10 @@ class Assignment:
 
 @dataclass(frozen=True, eq=False)
 class HeldOutCase:
-    """A case whose members' logits, with no temperature, lie in the file `members`."""
+    """A case whose members' logits, with no temperature, lie in the file `members`.
+
+    A photograph is at the network's size.
+    """
 
     images: CaseImages
     members: Path
@@ -91,9 +94,9 @@ def predicted(
         files = {name: scratch / f"{number}{SUFFIX}" for number, name in enumerate(checked)}
 
         def store(case: Case) -> HeldOutCase:
-            images, path = checked[case.id], files[case.id]
-            run_model(images)[1].write(path)
-            read = partial(Truth.read, images, truth, model.classes, model.mask.connectivity)
+            images, path = checked[case.id].reduced(model.resized_to), files[case.id]
+            run_model(checked[case.id])[1].write(path)
+            read = partial(Truth.to_learn_from, images, truth, model.classes, model)
             return HeldOutCase(images, path, read)
 
         with open_model(model, assigned.folder, backend) as run_model:

@@ -9,7 +9,8 @@ from pathlib import Path
 from mstk.arrays.measured import FILTERS, check_measure
 from mstk.cases.channels import find_channels
 from mstk.cases.members import with_published_masks
-from mstk.cases.table import Case, CaseTable
+from mstk.cases.sources import read_cases
+from mstk.cases.table import Case
 from mstk.cases.truth import TruthColumns
 from mstk.config.run import LesionFilter
 from mstk.errors import InputError
@@ -34,6 +35,7 @@ def uncertainty(
     threshold: float | None = None,
     min_size: int | None = None,
     connectivity: int | None = None,
+    largest_region: bool | None = None,
     classes: str | Sequence[str | int] | None = None,
     member_thresholds: str | Sequence[float] | None = None,
     maps: str | Sequence[str] | None = None,
@@ -47,9 +49,9 @@ def uncertainty(
     of 0.5, a `min_size` of 3 voxels and a connectivity of 18. `member_thresholds` give `ddu_plus`.
     `maps` names measures to write as images. Lesions whose `remove_by` (by default `ddu`) exceeds
     `remove_above` are left out of the masks. `classes` lists the label values or names of another
-    program's classes, in their order.
+    program's classes, in their order. `largest_region` is as in `predict`.
     """
-    table = with_published_masks(CaseTable.read(cases).select(split))
+    table = with_published_masks(read_cases(cases).select(split))
     if "members" not in table.headings:
         raise InputError(
             f"{table.source} has no 'members' column. Give a folder from `mstk predict`, or add "
@@ -58,7 +60,9 @@ def uncertainty(
     earlier = source_run(table)
     if earlier and earlier.kind == "review":
         logger.warning("The masks are made anew from the members, without the review's decisions.")
-    run = continued_run(earlier, "results", CONVENTIONS, threshold, min_size, connectivity)
+    run = continued_run(
+        earlier, "results", CONVENTIONS, threshold, min_size, connectivity, largest_region
+    )
     if member_thresholds is not None:
         cuts = options.numbers("--member-thresholds", member_thresholds)
         run = run.changed("The options", member_thresholds=cuts)

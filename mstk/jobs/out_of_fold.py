@@ -43,9 +43,10 @@ def write_out_of_fold(
     numbers = {case.id: n for n, fold in enumerate(folds, start=1) for case in fold.cases}
 
     def write(case: HeldOutCase) -> CaseResult:
-        stored, row = case.read_logits(), case.images.case
+        stored, images = case.read_logits().enlarged(), case.images.at_full_size()
+        row = images.case
         ensemble = Ensemble.from_logits(stored.support, stored.logits)
-        measured = MeasuredCase.of(case.images, run, ensemble, case.read_truth())
+        measured = MeasuredCase.of(images, run, ensemble, results.read_truth(images))
         with results.case_folder(row) as scratch:
             shutil.copyfile(case.members, scratch / MEMBERS_FILE)
             result = results.write_case(scratch, measured)

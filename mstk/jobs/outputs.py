@@ -46,6 +46,7 @@ def continued_run(
     threshold: float | None,
     min_size: int | None,
     connectivity: int | None,
+    largest_region: bool | None = None,
 ) -> Run:
     """A run with the settings of an `earlier` one, or the defaults, and the options given."""
     rule = (earlier.mask if earlier else DEFAULT_MASK_RULE).changed(
@@ -54,6 +55,7 @@ def continued_run(
         min_size=min_size,
         size_unit=None if min_size is None else "voxels",
         connectivity=connectivity,
+        largest_region=largest_region,
     )
     kept = {"classes", "networks", "member_thresholds", "filter", "maps"}
     if earlier and earlier.has_p_false:

@@ -1,11 +1,15 @@
 """Writes a results folder, for `predict` and `uncertainty` alike."""
 
 import logging
+import math
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
 
 from mstk.arrays.measured import MAPS
 from mstk.cases.folders import folder_names
@@ -17,6 +21,7 @@ from mstk.config.run import Run
 from mstk.errors import InputError, some_of
 from mstk.files import check_output, staged
 from mstk.images.nifti import write_nifti
+from mstk.images.pictures import write_png
 from mstk.jobs.case_members import warn_of_uneven_members
 from mstk.jobs.case_results import CASE_COLUMNS, IMAGES, MeasuredCase, table_columns
 from mstk.jobs.case_truth import Truth
@@ -35,13 +40,6 @@ CONVENTIONS: dict[str, str | float] = {
     "lesion_numbers": "by class, then largest first",
     "candidates": "members' lesions that share no voxel with the mask, united; by support",
     "hit_iou_adj": HIT_IOU,
-}
-_FILES = {
-    "prediction": "mask.nii.gz",
-    "probability": "probability.nii.gz",
-    "uncertainty": "uncertainty.nii.gz",
-    "lesions": "lesions.nii.gz",
-    "members": MEMBERS_FILE,
 }
 
 
@@ -65,7 +63,9 @@ class ResultsFolder:
         self._starting, self._started = threading.Lock(), False
         earlier = Run.load(folder) if holds_run(folder, run.kind) else None
         self._outdated = self._optional_files(earlier) if earlier else []
-        files = self._in_case_folders([MEMBERS_FILE, *map(_image_file, IMAGES)])
+        files = self._in_case_folders(
+            [MEMBERS_FILE, *map(_image_file, IMAGES), *map(_picture_file, IMAGES)]
+        )
         files += [Run.FILE, TABLE_FILE, *self._outdated]
         check_output(folder, files, ours=earlier is not None, inputs=inputs)
         check_output(folder, set(self._optional_files(run)) - set(self._outdated), ours=False)
@@ -88,10 +88,17 @@ class ResultsFolder:
 
     def write_case(self, scratch: Path, case: MeasuredCase) -> CaseResult:
         """Write the images of one case into `scratch`."""
+        grid, files = case.images.grid, {"members": MEMBERS_FILE}
         for name, volume in case.volumes():
-            write_nifti(scratch / _image_file(name), volume, case.images.grid)
+            if grid.is_photograph and name in IMAGES:
+                files[name] = _picture_file(name)
+                write_png(scratch / files[name], _as_levels(name, volume, len(self._run.classes)))
+            else:
+                files[name] = _image_file(name)
+                write_nifti(scratch / files[name], volume, grid)
         row: dict[str, Cell] = dict(case.cells())
-        for column, file in _FILES.items():
+        for column in RESULT_COLUMNS:
+            file = files["mask" if column == "prediction" else column]
             if (scratch / file).is_file():
                 row[column] = f"{self._names[case.images.case.id]}/{file}"
             else:
@@ -152,3 +159,17 @@ class ResultsFolder:
 
 def _image_file(name: str) -> str:
     return f"{name}.nii.gz"
+
+
+def _picture_file(name: str) -> str:
+    return f"{name}.png"
+
+
+def _as_levels(name: str, volume: NDArray, classes: int) -> NDArray:
+    """A photograph's image as whole numbers. White is certainty, or the greatest uncertainty."""
+    if name == "probability":
+        total = volume if classes == 1 else np.minimum(volume.sum(axis=-1), 1)
+        return (total * np.float32(2**16 - 1) + np.float32(0.5)).astype(np.uint16)
+    if name == "uncertainty":
+        return (volume * np.float32(255 / math.log(classes + 1)) + np.float32(0.5)).astype(np.uint8)
+    return volume.astype(np.min_scalar_type(volume.max()), copy=False)

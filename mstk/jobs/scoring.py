@@ -21,10 +21,12 @@ from mstk.jobs.case_prediction import PREDICTION_COLUMNS, PredictionFiles
 from mstk.jobs.case_truth import Truth
 from mstk.jobs.cohort import Cohort
 from mstk.jobs.cohort_classes import classes_of_predictions, given_classes
+from mstk.jobs.example_panels import panels_of_case
 from mstk.jobs.outputs import continued_run, has_own_results, source_run
 from mstk.lesions.voxels import scan_support
 from mstk.metrics import calibration, detection, summary
 from mstk.progress import Progress
+from mstk.report.examples import Panel
 
 logger = logging.getLogger(__name__)
 
@@ -55,6 +57,11 @@ class ScoredCase:
     region_voxels: int
     members: int
     classes: Sequence[Scores]
+
+    @property
+    def dsc(self) -> float:
+        """The mean over the classes."""
+        return float(np.mean([each.metrics["dsc"] for each in self.classes]))
 
 
 def cohort_of(cases: Sequence[ScoredCase], class_index: int) -> CohortScores:
@@ -115,6 +122,21 @@ class Scoring:
             )
         return scored
 
+    def panels(self, scored: ScoredCase) -> list[Panel]:
+        """A case's scan alone, with its truth and with its prediction; none if it has no scan."""
+        files, case = self._files[scored.case.id], scored.case
+        if not (channels := list(filter(case.has, self._channels))):
+            return []
+        predicted = np.zeros(files.images.grid.shape, np.uint8)
+        for number, lesions in enumerate(files.read(self.run).lesions, start=1):
+            predicted[lesions.coordinates] = number
+        masks = {
+            f"Case {case.id}": None,
+            "Truth": self._truth.read(files.images, self.run.classes),
+            f"Prediction, DSC {scored.dsc:.2f}": predicted,
+        }
+        return panels_of_case(files.images, channels, masks)
+
     def _refuse_to_cut_masks(self, table: CaseTable) -> None:
         masked = [case for case in self.cohort.cases if case.has("prediction")]
         if masked and (self._is_own or not any(case.has("members") for case in masked)):
@@ -147,7 +169,8 @@ class Scoring:
     def _read_region(self, images: CaseImages) -> tuple[str, NDArray[np.bool_]]:
         if (roi := images.optional_mask("roi")) is not None:
             return "roi", roi
-        if channels := [name for name in self._channels if images.case.has(name)]:
+        channels = [name for name in self._channels if images.case.has(name)]
+        if channels and not images.grid.is_photograph:
             return "nonzero", scan_support(images.channels(channels))
         return "grid", np.ones(images.grid.shape, bool, order="F")
 

@@ -16,7 +16,7 @@ from mstk.explain.location import Body
 from mstk.images.geometry import Box, Grid, bounding_box
 from mstk.jobs.case_truth import Truth
 from mstk.lesions.voxels import scan_support
-from mstk.report.display import COLOUR_CHANNELS, Plane, Window
+from mstk.report.display import Plane, Window
 from mstk.report.thumbnails import MOST_OUTLINES
 from mstk.report.viewer import Viewer
 from mstk.uncertainty.voxel import entropy
@@ -47,10 +47,10 @@ class ShownScan:
     ) -> Self:
         """Without any channel, the probability stands in for the scan."""
         names = _viewable(stored, names)
-        is_photograph = stored.grid.shape[2] == 1 and sorted(names) == sorted(COLOUR_CHANNELS)
+        is_photograph = stored.grid.is_photograph
         grid = stored.grid if is_photograph else stored.grid.turned("RAS")
         images, spacing_mm = CaseImages(stored.case, grid, stored.reference), grid.spacing_mm()
-        scans = dict(zip(names, images.channels(names), strict=True))
+        scans = images.named_channels(names[:1] if is_photograph else names)
         overlays = {
             name: np.asfortranarray(stored.grid.store_like(grid, volume))
             for name, volume in _overlays(measured, truth).items()
@@ -58,8 +58,8 @@ class ShownScan:
         members = stored.grid.store_like(grid, _member_bits(measured))
         box: Box = (slice(0, None),) * 3
         if is_photograph:
-            colours = np.stack([scans[name] for name in COLOUR_CHANNELS], axis=-1)
-            channels = {"photograph": Window(0, colours.max()).grey(colours)}
+            colours = list(scans.values()) or [overlays["probability"]] * 3
+            channels = {"photograph": np.stack(colours, axis=-1, dtype=np.uint8, casting="unsafe")}
             return cls(grid, Plane(2, is_photograph), channels, overlays, members, box, None)
         lesions = overlays["mask"] > 0
         channels = {name: Window.of(scan, lesions).grey(scan) for name, scan in scans.items()}

@@ -1,7 +1,9 @@
 """Looks at the training scans, for planning."""
 
+import logging
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,18 +11,25 @@ from numpy.typing import NDArray
 from mstk.cases.table import Case
 from mstk.config.planning import BRAIN, Survey
 from mstk.config.recipe import Recipe
+from mstk.errors import InputError
+from mstk.images.geometry import describe
 from mstk.jobs.cohort import Cohort
 from mstk.jobs.training_data import TrainingData
 from mstk.progress import Progress
 from mstk.transforms.normalise import lesion_contrast
 from mstk.transforms.prepare import prepare_scan
 
-_MOST_SCANS = 16
+logger = logging.getLogger(__name__)
+
+_MOST_SCANS, _NOTABLE_ZOOM = 16, 1.5
 _AIR_HOUNSFIELD, _AIR_SHARE = (-1100, -800), 0.05
 
 
 def survey(data: TrainingData, cases: Sequence[Case], sketch: Recipe, progress: Progress) -> Survey:
-    """The spacing comes from every header, and the rest from at most 16 of the scans."""
+    """The spacing comes from every header, and the rest from at most 16 of the scans.
+
+    The intensities' statistics come from all scans, if the `sketch` has a use for them.
+    """
     plain = {"spacing_mm": None, "normalisation": "tissue", "smoothing_mm": 0, "depth": False}
     settings = sketch.preprocessing.model_copy(update=plain)
     lesion_mm3: dict[str, NDArray] = {}
@@ -42,7 +51,7 @@ def survey(data: TrainingData, cases: Sequence[Case], sketch: Recipe, progress: 
     extents, hounsfield = zip(*looked.values(), strict=True)
     spacings = [data.images[case.id].grid.spacing_mm(settings.orientation) for case in cases]
     volumes = np.concatenate(list(lesion_mm3.values()))
-    return Survey(
+    surveyed = Survey(
         spacing_mm=tuple(np.median(spacings, axis=0).tolist()),
         extent_mm=tuple(np.median(extents, axis=0).tolist()),
         hounsfield=bool(np.mean(hounsfield) > 0.5),
@@ -51,6 +60,42 @@ def survey(data: TrainingData, cases: Sequence[Case], sketch: Recipe, progress: 
         lesion_mm3=float(np.median(volumes)) if len(volumes) else BRAIN.lesion_mm3,
         contrast=float(abs(np.median(list(contrasts.values()) or [np.zeros(1)], axis=0)).max()),
     )
+    if sketch.preprocessing.normalisation != "fixed":
+        return surveyed
+
+    def moments(case: Case) -> list[tuple[float, ...]]:
+        filled = (each[each != 0] for each in data.images[case.id].channels(data.channels))
+        return [(len(each), each.mean(dtype="f8"), each.var(dtype="f8")) for each in filled]
+
+    found = Cohort(cases, progress, strict=True).run("Measuring intensities", moments)
+    counts, means, variances = np.moveaxis(np.array(list(found.values())), -1, 0)
+    mean = np.average(means, axis=0, weights=counts)
+    variance = np.average(variances + np.square(means - mean), axis=0, weights=counts)
+    ratios = variances.max(axis=0) / np.maximum(variances.min(axis=0), 1e-12)
+    return replace(
+        surveyed,
+        means=tuple(mean.tolist()),
+        deviations=tuple(each or 1.0 for each in np.sqrt(variance).tolist()),
+        scale_ratio=math.sqrt(ratios.max()),
+    )
+
+
+def check_plan(recipe: Recipe, surveyed: Survey, data: TrainingData, source: str) -> None:
+    """Refuse a recipe that the scans do not fit, and say so if it resamples them by much."""
+    if recipe.contrast.used and len(data.classes) > 1:
+        raise InputError(
+            f"{source}: contrast.used needs one class, and the masks have {len(data.classes)}. "
+            "Set it to auto or false."
+        )
+    settings, channels = recipe.preprocessing, sum(data.volumes)
+    if {len(settings.means or [0]), len(settings.deviations or [0])} - {1, channels}:
+        raise InputError(f"{source}: give 1 or {channels} preprocessing.means and deviations.")
+    own = surveyed.spacing_mm[: len(settings.spacing_mm or ())]
+    if own and min(np.divide(own, settings.spacing_mm or own)) > _NOTABLE_ZOOM:
+        logger.info(
+            "The scans have voxels of %s mm, and are resampled to the recipe's %s mm.",
+            *(describe(np.round(own, 2).tolist()), describe(settings.spacing_mm or ())),
+        )
 
 
 def _has_hounsfield_air(channel: NDArray) -> bool:

@@ -9,22 +9,24 @@ from pathlib import Path
 from typing import Any
 
 from mstk.allocator import reuse_freed_memory
-from mstk.cases.splits import fold_splits, split_for_training
-from mstk.cases.table import CaseTable
+from mstk.cases.sources import read_cases
+from mstk.cases.splits import SPLIT_FILE, fold_splits, own_splits, split_for_training
 from mstk.config.draft import Draft
-from mstk.config.loading import DEFAULT_RECIPE, load_draft
+from mstk.config.loading import load_draft
 from mstk.config.model import Model, fold_name, weights_name
 from mstk.config.plan import TrainingPlan
 from mstk.config.planning import RECIPE_FILE, check_draft, plan_recipe
 from mstk.config.recipe import Recipe
 from mstk.errors import InputError, some_of
-from mstk.extras import require_extra
 from mstk.files import PathLike, check_output, write_text
+from mstk.jobs.example_panels import check_count
 from mstk.jobs.fine_tuning import Parent
 from mstk.jobs.out_of_fold import OUT_OF_FOLD
-from mstk.jobs.surveying import survey
+from mstk.jobs.surveying import check_plan, survey
 from mstk.jobs.training_data import TrainingData
+from mstk.jobs.training_defaults import output_folder, uses_tensorboard, usual_recipe
 from mstk.progress import Progress, no_progress
+from mstk.report.examples import EXAMPLES_FILE
 from mstk.training import history
 from mstk.training.timetable import own_steps
 
@@ -35,8 +37,8 @@ logger = logging.getLogger(__name__)
 def train(
     cases: PathLike,
     *,
-    out: PathLike,
-    config: PathLike = DEFAULT_RECIPE,
+    out: PathLike | None = None,
+    config: PathLike | None = None,
     overrides: Mapping[str, Any] | None = None,
     channels: str | Sequence[str] | None = None,
     members: int | None = None,
@@ -47,30 +49,43 @@ def train(
     start: PathLike | None = None,
     precision: str = "auto",
     device: str = "auto",
-    tensorboard: bool = False,
+    cuda: bool = False,
+    gpu_id: int | None = None,
+    tensorboard: bool | None = None,
+    examples: int | None = None,
     progress: Progress = no_progress,
 ) -> Model:
     """Plan, train and tune an ensemble in the folder `out`. The same call again resumes it.
 
-    `config` is a recipe's name or file, and `overrides` changes it by dotted keys. `minutes`
-    covers the whole call and is turned into `steps` per member. With neither, the recipe's own
-    length applies. `folds` adds a cross-validation. `start` is a model to fine-tune a copy of.
+    `config` is a recipe's name or file, or a parameters.json, and `overrides` changes it by dotted
+    keys. `minutes` covers the whole call and is turned into `steps` per member. With neither, the
+    recipe's own length applies. `folds` adds a cross-validation. `start` is a model to fine-tune a
+    copy of. `cuda` takes the GPU `gpu_id`, or the CPU if there is none. `examples` is the number of
+    scans to draw with their patches.
+
+    With a parameters.json, `out` may be left out, and `tensorboard` is on if it is installed.
     """
-    started, folder = time.monotonic(), Path(out)
+    started = time.monotonic()
     _check_length(minutes, steps)
-    if tensorboard:
-        require_extra("tensorboard", "--tensorboard")
+    check_count(examples)
+    table = read_cases(cases)
+    config = config or usual_recipe(table)
+    folder = output_folder(out, config)
+    tensorboard = uses_tensorboard(tensorboard, config)
     parent = None if start is None else Parent.load(Path(start), folder)
     draft = _draft(config, parent, overrides or {}, members=members, seed=seed)
-    sketch, table = check_draft(draft), CaseTable.read(cases)
+    sketch = check_draft(draft)
+    made_splits = own_splits(table, sketch.validation)
+    table = made_splits or table
     # Folds hold every subject out once, and a linear decay needs no validation to choose weights.
-    spare = folds is None or sketch.schedule.decay == "plateau"
+    spare = folds is None or sketch.follows_validation
     split = split_for_training(table, sketch.validation, spare=spare)
     parts = [] if folds is None else fold_splits(table, sketch.validation, folds, spare=spare)
     earlier, names = TrainingPlan.find(folder), _file_names(sketch.members, len(parts))
-    check_output(folder, names, ours=earlier is not None)
+    names += [SPLIT_FILE] * bool(made_splits) + [EXAMPLES_FILE] * (examples != 0)
+    check_output(folder, names, ours=earlier is not None, inputs=[table.source] * bool(made_splits))
     named = parent.model.channels if parent and channels is None else channels
-    data = TrainingData.check(replace(table, cases=split.cases), named, progress)
+    data = TrainingData.check(replace(table, cases=split.cases), named, sketch, progress)
     data.require_held_out(parts)
     if parent:
         parent.check(sketch, data, folds)
@@ -79,11 +94,7 @@ def train(
     def recipe_for(steps: int) -> Recipe:
         return plan_recipe(draft, surveyed, steps).recipe
 
-    if recipe_for(1).contrast.used and len(data.classes) > 1:
-        raise InputError(
-            f"{draft.source}: contrast.used needs one class, and the masks have "
-            f"{len(data.classes)}. Set it to auto or false."
-        )
+    check_plan(recipe_for(1), surveyed, data, draft.source)
     if minutes:
         steps = earlier.steps if earlier else None
     elif steps is None:
@@ -103,9 +114,9 @@ def train(
 
     from mstk.jobs.training_run import TrainingRun
     from mstk.jobs.training_scans import TrainingScans
-    from mstk.networks.backend import Backend
+    from mstk.networks.backend import Backend, cuda_or
 
-    backend = Backend.choose(device, precision)
+    backend = Backend.choose(cuda_or(device, cuda, gpu_id), precision)
     if earlier is not None:
         plan = _resumed(earlier, plan, folder)
         if (folder / Model.FILE).is_file():  # It is written last, and may have been tuned since.
@@ -122,6 +133,10 @@ def train(
     if not (folder / RECIPE_FILE).exists():  # The user may have begun to edit it.
         write_text(folder / RECIPE_FILE, planned.as_yaml())
     logger.info("The planned recipe is in %s.", folder / RECIPE_FILE)
+    if made_splits:
+        made_splits.write(folder, [], [{}] * len(table.cases), SPLIT_FILE)
+        logger.info("The cases had no splits, and got those in %s.", folder / SPLIT_FILE)
+    run.draw_examples(plan.recipe, examples)
     model = run.carry_out(plan)
     model.save(folder)
     logger.info("The model is in %s. --steps %d repeats this run.", folder, steps)
@@ -139,7 +154,8 @@ def _draft(
 def _file_names(members: int, folds: int) -> list[str]:
     """What a finished run has written."""
     names = [Model.FILE, RECIPE_FILE, history.LOG_FILE, history.FIGURE_FILE]
-    names += [weights_name(member + 1) for member in range(members)]
+    kinds = (None, "best", "final")
+    names += [weights_name(member + 1, kind) for member in range(members) for kind in kinds]
     return names + [fold_name(fold + 1) for fold in range(folds)] + [OUT_OF_FOLD] * bool(folds)
 
 

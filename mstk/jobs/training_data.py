@@ -2,7 +2,8 @@
 
 import hashlib
 import logging
-from collections.abc import Sequence
+import statistics
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from mstk.cases.channels import channel_names, find_channels, require_channels
@@ -24,10 +25,14 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True, eq=False)
 class TrainingData:
-    """The checked cases of `table`, which has no test split. `images` and the rest are by id."""
+    """The checked cases of `table`, which has no test split. `images` and the rest are by id.
+
+    `volumes` says how many each channel holds. Photographs are read at the network's size.
+    """
 
     table: CaseTable
     channels: tuple[str, ...]
+    volumes: tuple[int, ...]
     classes: Classes
     truth: TruthColumns
     images: dict[str, CaseImages]
@@ -36,21 +41,29 @@ class TrainingData:
 
     @classmethod
     def check(
-        cls, table: CaseTable, named_channels: str | Sequence[str] | None, progress: Progress
+        cls,
+        table: CaseTable,
+        named_channels: str | Sequence[str] | None,
+        sketch: Recipe,
+        progress: Progress,
     ) -> "TrainingData":
         """Check every case, and report all that fail at once."""
         channels, truth = _choose_channels(table, named_channels), TruthColumns.of(table)
         scans: dict[str, str] = {}
+        volumes: dict[str, tuple[int, ...]] = {}
 
         def check(case: Case) -> tuple[CaseImages, frozenset[int], str]:
             if not truth.of_case(case):
                 raise InputError(
-                    f"it has no truth in {table.source}. Name its mask in a 'label' column, or "
-                    "put it in the split 'test'."
+                    f"{case.path(channels[0])} has no mask. Give it one, or put it in the split "
+                    "'test'. A table names masks in a 'label' column."
                 )
             columns = [*channels, *truth.of_case(case), *filter(case.has, ["roi"])]
-            images = CaseImages.on_grid_of(case, channels[0])
+            images = CaseImages.on_grid_of(case, channels[0]).reduced(sketch.resized_to)
             images.check(columns)
+            if images.grid.is_photograph and sketch.network.spatial_dims == 3:
+                raise InputError("it is a photograph, and the network is 3D. Use --config skin.")
+            volumes[case.id] = images.volume_counts(channels)
             scans[case.id] = scan_fingerprint(case, channels)
             return images, truth.values(images), fingerprint(map(case.path, columns))
 
@@ -58,7 +71,8 @@ class TrainingData:
         classes = truth.classes(value for _, values, _ in found.values() for value in values)
         images = {name: images for name, (images, _, _) in found.items()}
         digest = hashlib.sha256("".join(digest for _, _, digest in found.values()).encode())
-        return cls(table, channels, classes, truth, images, scans, digest.hexdigest())
+        usual = _usual_volumes(table, volumes)
+        return cls(table, channels, usual, classes, truth, images, scans, digest.hexdigest())
 
     def require_held_out(self, folds: Sequence[TrainingSplit]) -> None:
         """Refuse folds that would hold a scan out under one id and learn it under another."""
@@ -73,7 +87,21 @@ class TrainingData:
 
     def read_truth(self, case: Case, recipe: Recipe) -> Truth:
         """A case's truth."""
-        return Truth.read(self.images[case.id], self.truth, self.classes, recipe.mask.connectivity)
+        return Truth.to_learn_from(self.images[case.id], self.truth, self.classes, recipe)
+
+    @property
+    def are_photographs(self) -> bool:
+        return all(images.grid.is_photograph for images in self.images.values())
+
+
+def _usual_volumes(table: CaseTable, volumes: Mapping[str, tuple[int, ...]]) -> tuple[int, ...]:
+    usual = statistics.mode(volumes[case.id] for case in table.cases)
+    if odd := next((case for case in table.cases if volumes[case.id] != usual), None):
+        raise InputError(
+            f"{odd.id} has {sum(volumes[odd.id])} channel(s), and most scans have {sum(usual)}. "
+            f"Give all the same. See {odd.origin or table.source}."
+        )
+    return usual
 
 
 def _choose_channels(table: CaseTable, named: str | Sequence[str] | None) -> tuple[str, ...]:
@@ -91,6 +119,6 @@ def _choose_channels(table: CaseTable, named: str | Sequence[str] | None) -> tup
     if not channels:
         raise InputError(
             f"{table.source} has no column of scans. Add one, such as 'flair', with the path of "
-            "each case's NIfTI file."
+            "each case's NIfTI, JPEG or PNG file."
         )
     return channels

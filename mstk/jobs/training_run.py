@@ -10,6 +10,7 @@ from mstk.cases.splits import TrainingSplit
 from mstk.config.model import Model, TrainingSummary, fold_name
 from mstk.config.plan import TrainingPlan
 from mstk.config.recipe import PredictionSettings, Recipe
+from mstk.jobs.example_panels import USUAL_COUNT, panel_of_patch, panels_of_case, spread
 from mstk.jobs.familiarity import familiar_range
 from mstk.jobs.fine_tuning import Parent
 from mstk.jobs.fitting import fit_model, judge_lesions, with_most_psu
@@ -22,12 +23,16 @@ from mstk.networks.backend import Backend
 from mstk.networks.unet import Architecture, Weights
 from mstk.networks.weights import load_members
 from mstk.progress import Progress
+from mstk.report.examples import EXAMPLES_FILE, draw_examples
 from mstk.training.budget import steps_until
 from mstk.training.ensemble import train_members
+from mstk.training.learner import training_backend
 from mstk.training.member import Course
 from mstk.training.timetable import Timetable
 
 logger = logging.getLogger(__name__)
+
+_EXAMPLE_PATCHES = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,13 +52,29 @@ class TrainingRun:
 
     def steps_until(self, deadline: float, recipe_for: Callable[[int], Recipe]) -> int:
         """The most steps per member with which all of the run ends before `deadline`."""
+        recipe, held_out = recipe_for(1), self.split.cases if self.folds else self.split.validation
         return steps_until(
             deadline,
-            self._course(self.split, recipe_for(1)),
+            self._course(self.split, recipe),
             recipe_for,
             ensembles=1 + len(self.folds),
-            held_out_scans=len(self.data.images if self.folds else self.split.validation),
+            held_out_voxels=self.scans.voxels(held_out) if self._needs_tuning(recipe) else 0,
         )
+
+    def draw_examples(self, recipe: Recipe, count: int | None) -> None:
+        """Draw training scans beside patches of them. By default, only for a 2D network."""
+        count = USUAL_COUNT * (recipe.network.spatial_dims == 2) if count is None else count
+        data, rows = self.data, []
+        for case in (self.split.training[n] for n in spread(len(self.split.training), count)):
+            images = data.images[case.id].at_full_size()
+            truth = {case.id: data.truth.read(images, data.classes)}
+            patches = [
+                panel_of_patch("A training patch", *patch, is_photograph=data.are_photographs)
+                for patch in self.scans.patches(case, recipe, _EXAMPLE_PATCHES)
+            ]
+            rows.append([*panels_of_case(images, data.channels, truth), *patches])
+        if rows:
+            draw_examples(self.folder / EXAMPLES_FILE, rows, [c.name for c in data.classes])
 
     def carry_out(self, plan: TrainingPlan) -> Model:
         """Train and tune what is missing, and return the model without saving its description."""
@@ -71,7 +92,7 @@ class TrainingRun:
         logger.info(
             "Training %d member(s) for %d steps each on %d scan(s) of %s (%s, %s).",
             *(recipe.members, timetable.steps, len(split.training), "+".join(data.channels)),
-            *(self.backend.device, self.backend.precision),
+            *(self.backend.device, training_backend(recipe, self.backend).precision),
         )
         kept = train_members(
             course, timetable, folder, tensorboard=self.tensorboard, progress=self.progress
@@ -87,12 +108,15 @@ class TrainingRun:
             validated_on_training_scans=split.is_shared,
             validation_ndsc=tuple(epoch.val_ndsc for epoch in kept),
             folds=None if split.held_out else plan.folds,
+            tuned_weights=recipe.inference.weights,
             started_from=plan.started_from,
             scan_fingerprints=tuple(sorted(learned)),
         )
         return Model(
             **{name: getattr(recipe, name) for name in PredictionSettings.model_fields},
             channels=data.channels,
+            volumes=data.volumes if max(data.volumes) > 1 else (),
+            for_photographs=data.are_photographs,
             classes=data.classes,
             outputs=course.architecture.outputs,
             members=recipe.members,
@@ -101,6 +125,8 @@ class TrainingRun:
         )
 
     def _tune(self, model: Model, recipe: Recipe, folds: Sequence[Assignment]) -> Model:
+        if not self._needs_tuning(recipe):
+            return model
         in_folds = {case.id for fold in folds for case in fold.cases}
         rest = [case for case in self.split.validation if case.id not in in_folds]
         unseen = [] if self.split.is_shared else assign_unseen({self.folder: model}, rest)
@@ -121,10 +147,16 @@ class TrainingRun:
                 write_out_of_fold(results, self.data.table, folds, scans, self.backend)
             return fit_model(model, scans, recipe.validation.tuned)
 
+    def _needs_tuning(self, recipe: Recipe) -> bool:
+        """One pass has no disagreement to fit, so a fixed mask rule leaves nothing to do."""
+        return bool(
+            self.folds or recipe.validation.tuned or recipe.members * recipe.inference.samples > 1
+        )
+
     def _course(self, split: TrainingSplit, recipe: Recipe) -> Course:
         classes = len(self.data.classes)
         outputs = self.parent.model.outputs if self.parent else classes + (classes > 1)
-        channels, depth = len(self.data.channels), recipe.preprocessing.depth
+        channels, depth = sum(self.data.volumes), recipe.preprocessing.depth
         architecture = Architecture(recipe.network, channels, outputs, depth)
         return self.scans.course(split, recipe, architecture, self.backend, self._starts)
 

@@ -1,14 +1,17 @@
 """The scans of a training run in memory, from which each ensemble takes its own."""
 
+import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from numpy.typing import NDArray
 
+from mstk.cases.images import CaseImages
 from mstk.cases.splits import TrainingSplit
 from mstk.cases.table import Case
 from mstk.config.recipe import Recipe
 from mstk.errors import InputError, some_of
+from mstk.jobs.case_truth import Truth
 from mstk.jobs.cohort import Cohort
 from mstk.jobs.familiarity import Traits
 from mstk.jobs.training_data import TrainingData
@@ -18,7 +21,7 @@ from mstk.progress import Progress
 from mstk.training.batches import PatchSource
 from mstk.training.member import Course
 from mstk.training.validation import ValidationScan
-from mstk.transforms.prepare import IGNORED, prepare_scan
+from mstk.transforms.prepare import IGNORED, PreparedScan, prepare_scan
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,18 +47,15 @@ class TrainingScans:
 
         def load(case: Case) -> _Loaded:
             images, truth = data.images[case.id], data.read_truth(case, recipe)
-            scan = prepare_scan(images.channels(data.channels), images.grid, recipe.preprocessing)
-            scored = None
-            if case.id in validated:
-                roi = images.optional_mask("roi")
-                region = truth.counted(scan.support if roi is None else roi)
-                true = [lesions.outside(truth.ignore)[0] for lesions in truth.lesions]
-                voxel_mm3 = images.grid.voxel_volume_mm3
-                scored = ValidationScan(scan, true, region, truth.ignore, voxel_mm3)
+            channels = images.channels(data.channels)
+            scan = prepare_scan(channels, images.grid, recipe.preprocessing, recipe.resized_to)
+            placed, scored = scan.place_truth(truth.numbers, truth.ignore), None
+            if case.id in validated and recipe.validation.whole:
+                scored = _whole(scan, images, truth)
+            elif case.id in validated:
+                scored = ValidationScan.around_labels(scan, placed, len(data.classes), recipe)
             traits = Traits.of(scan, images.grid, recipe.preprocessing)
-            return _Loaded(
-                scan.image, scan.place_truth(truth.numbers, truth.ignore), traits, scored
-            )
+            return _Loaded(scan.image, placed, traits, scored)
 
         scans = cls(Cohort(data.table.cases, progress, strict=True).run("Loading", load))
         for split in splits:
@@ -65,6 +65,19 @@ class TrainingScans:
     def traits(self, cases: Sequence[Case]) -> list[Traits]:
         """What these scans are like."""
         return [self._cases[case.id].traits for case in cases]
+
+    def patches(self, case: Case, recipe: Recipe, count: int) -> list[tuple[NDArray, NDArray]]:
+        """Some training patches from one scan, each with its class numbers."""
+        scan, alone = self._cases[case.id], recipe.patches.changed("", batch_size=count)
+        if recipe.contrast.used and not self.has_lesions([case]):
+            recipe = recipe.changed("", contrast=recipe.contrast.changed("", used=False))
+        source = PatchSource([(scan.image, scan.numbers)], recipe.changed("", patches=alone))
+        images, numbers = next(source.batches(zlib.crc32(case.id.encode()), epoch_steps=1))
+        return list(zip(images.numpy(), numbers[:, 0].numpy(), strict=True))
+
+    def voxels(self, cases: Sequence[Case]) -> int:
+        """Those of these scans together, on the network's grid."""
+        return sum(self._cases[case.id].numbers.size for case in cases)
 
     def has_lesions(self, cases: Sequence[Case]) -> bool:
         """Whether any of these scans has a lesion that counts."""
@@ -93,9 +106,19 @@ class TrainingScans:
                 f"The masks of {some_of(case.id for case in split.training)} mark nothing inside "
                 f"their scans. Train on at least one scan with a lesion{more}."
             )
-        if recipe.schedule.decay == "plateau" and not self.has_lesions(split.validation):
+        if recipe.follows_validation and not self.has_lesions(split.validation):
             raise InputError(
                 f"The validation scans ({some_of(case.id for case in split.validation)}) have no "
                 "lesion, so a network that finds nothing would score best. Put a subject with "
                 "lesions in the split 'val'."
             )
+
+
+def _whole(scan: PreparedScan, images: CaseImages, truth: Truth) -> ValidationScan:
+    roi = images.optional_mask("roi")
+    region = truth.counted(scan.support if roi is None else roi)
+    true = [lesions.outside(truth.ignore)[0] for lesions in truth.lesions]
+    numbers = truth.numbers[scan.support]
+    if truth.ignore is not None:
+        numbers[truth.ignore[scan.support]] = IGNORED
+    return ValidationScan(scan, true, numbers, region, truth.ignore, images.grid.voxel_volume_mm3)

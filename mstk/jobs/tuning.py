@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from mstk.allocator import reuse_freed_memory
-from mstk.cases.channels import require_channels
-from mstk.cases.splits import outside_test
-from mstk.cases.table import Case, CaseTable
+from mstk.cases.sources import read_for_model
+from mstk.cases.splits import outside_test, with_stored_splits
+from mstk.cases.table import Case
 from mstk.cases.truth import TruthColumns
 from mstk.config.model import Model, fold_name
 from mstk.config.recipe import TUNABLE
@@ -40,18 +40,18 @@ def tune(
     It never opens a file of the split `test`. The weights do not change.
     """
     folder = Path(model)
-    settings, table = Model.load(folder), CaseTable.read(cases)
+    settings = Model.load(folder)
+    table = with_stored_splits(read_for_model(cases, settings.channels), folder)
     if not os.access(folder, os.W_OK):
         raise InputError(f"{folder} cannot be written to. Tune a copy of it.")
     chosen = {case.id for case in table.select(split).cases}
-    require_channels(table, settings.channels)
     truth = TruthColumns.of(table)
     labelled = [case for case in outside_test(table) if case.id in chosen and truth.of_case(case)]
     if not settings.training:  # What imported weights have learned from, only the table can say.
         labelled = [case for case in labelled if case.split == "val"] or labelled
 
     def check(case: Case) -> bool:
-        images = check_case(case, settings, truth)
+        images = check_case(case, settings, truth).reduced(settings.resized_to)
         read = Truth.read(images, truth, settings.classes, settings.mask.connectivity)
         return any(map(len, read.lesions))
 

@@ -4,6 +4,7 @@ Lesions fill a tiny share of a scan, so they are kept as lists of voxels. All la
 grows with the lesion load, not with the size of the grid.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, cast
 
@@ -76,6 +77,31 @@ def find_lesions(mask: NDArray, *, connectivity: int = 18, min_size: int = 1) ->
 def lesions_by_class(numbers: NDArray, classes: int, *, connectivity: int) -> list[Lesions]:
     """The lesions of each class, from a map of the class numbers 1 to `classes`."""
     return [find_lesions(numbers == n, connectivity=connectivity) for n in range(1, classes + 1)]
+
+
+def largest_filled(lesions: Lesions, taken: Sequence[NDArray[np.intp]] = ()) -> Lesions:
+    """Only the largest lesion, with its holes filled but for the voxels in `taken`.
+
+    A hole is closed off in 3D, or within the slice if there is only one.
+    """
+    if not len(lesions):
+        return lesions
+    voxels = lesions.voxels[lesions.numbers == 1]
+    shape = tuple(side for side in lesions.shape if side > 1) or (1,)
+    box, in_box = boxed(voxels, shape, margin=1)
+    gaps, count = cc3d.connected_components(
+        ~box.reshape((*box.shape, 1, 1)[:3]), connectivity=6, return_N=True
+    )
+    if count > 1:
+        first = np.subtract(
+            np.unravel_index(voxels[0], shape), np.unravel_index(in_box[0], box.shape)
+        )
+        inside = np.unravel_index(np.flatnonzero((gaps > 0) & (gaps != gaps.flat[0])), box.shape)
+        holes = np.ravel_multi_index(tuple(inside + first[:, None]), shape)
+        for others in taken:
+            holes = holes[find_voxels(others, holes) == len(others)]
+        voxels = np.insert(voxels, np.searchsorted(voxels, holes), holes)
+    return Lesions(lesions.shape, voxels, np.ones_like(voxels), np.array([len(voxels)]))
 
 
 def group_voxels(

@@ -10,6 +10,7 @@ from mstk import ratios
 from mstk.lesions.components import Lesions
 
 DEFAULT_NDSC_R = 0.001
+LEAST_IOU = 0.65
 
 
 @dataclass(frozen=True)
@@ -59,11 +60,12 @@ class VoxelCounts:
     def scores(self, *, voxel_ml: float, ndsc_r: float = DEFAULT_NDSC_R) -> "Overlap":
         """Every score that these counts give."""
         hits, false, missed = self.true_positives, self.false_positives, self.false_negatives
-        error = abs(false - missed)
+        error, iou = abs(false - missed), float(ratios.ratio(hits, hits + false + missed, empty=1))
         return Overlap(
             dsc=self.dsc(),
             ndsc=self.ndsc(ndsc_r),
-            iou=float(ratios.ratio(hits, hits + false + missed, empty=1)),
+            iou=iou,
+            thresholded_iou=iou if iou >= LEAST_IOU else 0.0,
             precision=float(ratios.precision(hits, false, missed)),
             recall=float(ratios.recall(hits, missed)),
             predicted_ml=(hits + false) * voxel_ml,
@@ -83,6 +85,9 @@ class Overlap:
     dsc: float
     ndsc: float
     iou: float
+    """The Jaccard index."""
+    thresholded_iou: float
+    """0 where it is below `LEAST_IOU`, as in the ISIC 2018 challenge."""
     precision: float
     recall: float
     predicted_ml: float

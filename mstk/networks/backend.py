@@ -1,11 +1,14 @@
 """Which device runs the networks, and in which number type."""
 
+import logging
 import re
 from dataclasses import dataclass
 
 import torch
 
 from mstk.errors import InputError
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,20 @@ class Backend:
         if self.device.type == "mps" or tensor.ndim < 4:
             return tensor.contiguous()
         return tensor.movedim(1, -1).contiguous().movedim(-1, 1)
+
+
+def cuda_or(device: str, cuda: bool, index: int | None) -> str:
+    """The GPU that `--cuda` and `--GPU_id` ask for, or the CPU if there is none; else `device`."""
+    if not cuda and index is None:
+        return device
+    if device.lower() != "auto":
+        raise InputError("--device, and --cuda or --GPU_id, both choose the device. Give one.")
+    if index is not None and index < 0:
+        raise InputError(f"--GPU_id is {index}. Give 0 or more.")
+    if not torch.cuda.is_available():
+        logger.warning("PyTorch finds no CUDA device here, so the CPU is used.")
+        return "cpu"
+    return f"cuda:{index or 0}"
 
 
 def _find_device(name: str) -> torch.device:

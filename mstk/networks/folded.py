@@ -1,7 +1,8 @@
 """The network as it runs at prediction: the same function, in fewer passes over memory."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
+from types import NoneType
 
 import torch
 from monai.networks.blocks import Convolution
@@ -11,9 +12,11 @@ from torch.nn import functional
 from mstk.networks.backend import Backend
 from mstk.networks.dropout import SeededDropout
 from mstk.networks.head import ThinHead, is_thin_head
+from mstk.networks.stand_ins import INSTANCE_NORMS, NormOfEach, swap_layers
 from mstk.networks.unet import BATCH_NORMS, CONVOLUTIONS
 
 Layer = Callable[[torch.Tensor], torch.Tensor]
+_NORMS = (*BATCH_NORMS, *INSTANCE_NORMS, NormOfEach)
 
 
 @torch.no_grad()
@@ -22,61 +25,91 @@ def fold(network: nn.Module, backend: Backend, *, sample: bool) -> nn.Module:
 
     It equals the network in evaluation mode, with dropout on if `sample` is set.
     """
-    _fold_blocks(network, backend, sample)
+    swap_layers(network, backend, dropout=sample)
+    _fold_blocks(network, backend)
     for module in network.to(backend.device).modules():
-        if not isinstance(module, BATCH_NORMS):  # They take any input while they stay in float32.
+        if not isinstance(module, _NORMS):  # They take any input while they stay in float32.
             for parameter in module.parameters(recurse=False):
                 parameter.data = backend.place(parameter.data)
     return network.requires_grad_(False).eval()
 
 
-def _fold_blocks(parent: nn.Module, backend: Backend, sample: bool) -> None:
+def _fold_blocks(parent: nn.Module, backend: Backend) -> None:
+    on_cpu = backend.device.type == "cpu"
     for name, child in parent.named_children():
-        if not isinstance(child, Convolution):
-            _fold_blocks(child, backend, sample)
-        elif hasattr(child, "adn"):
-            setattr(parent, name, _FoldedBlock(child, backend, sample))
-        elif backend.device.type == "cpu" and is_thin_head(child.conv):
-            setattr(parent, name, ThinHead(child.conv))
+        if isinstance(child, Convolution) and (block := _FoldedBlock.of(child, backend)):
+            setattr(parent, name, block)
+        elif on_cpu and is_thin_head(child):
+            setattr(parent, name, ThinHead(child))
+        elif on_cpu and isinstance(child, nn.Conv2d):  # Its kernel is then packed only once.
+            setattr(parent, name, _FoldedBlock(child, child.weight, child.bias, None, backend))
+        else:
+            _fold_blocks(child, backend)
 
 
 class _FoldedBlock(nn.Module):
-    """Convolution, norm, dropout and activation.
+    """A convolution and a leaky ReLU of this `slope` in one pass, and then the `rest`."""
 
-    Batch norm is a scale and a shift, so it goes into the kernel. A ReLU, or a PReLU with one
-    slope, is a leaky ReLU, which commutes with dropout.
-    """
-
-    def __init__(self, block: Convolution, backend: Backend, sample: bool) -> None:
+    def __init__(
+        self,
+        like: nn.modules.conv._ConvNd,
+        weight: torch.Tensor,
+        bias: torch.Tensor | None,
+        slope: float | None,
+        backend: Backend,
+        rest: Sequence[Layer] = (),
+    ) -> None:
         super().__init__()
-        layers = dict(block.get_submodule("adn").named_children())
-        convolution, norm, activation = block.conv, layers["N"], layers["A"]
+        bias = torch.zeros(like.out_channels) if bias is None else bias
+        self._steps = [_padded(like, backend.place(weight), backend.place(bias), slope), *rest]
+
+    @classmethod
+    def of(cls, block: Convolution, backend: Backend) -> "_FoldedBlock | None":
+        """The folded form of a block, if it has one.
+
+        Batch norm is a scale and a shift, so right after the convolution it goes into the kernel.
+        A ReLU, or a PReLU with one slope, is a leaky ReLU, which commutes with dropout.
+        """
+        if not hasattr(block, "adn"):
+            return None
+        named = block.get_submodule("adn").named_children()
+        layers = {name: layer for name, layer in named if not isinstance(layer, nn.Identity)}
+        convolution, norm, dropout = block.conv, layers.get("N"), layers.get("D")
+        first = next(iter(layers))
+        if first == "D" or not isinstance(norm, (*BATCH_NORMS, NoneType)):
+            return None
         assert isinstance(convolution, CONVOLUTIONS)
-        assert isinstance(activation, nn.PReLU | nn.ReLU)
-        dropout = layers.get("D")
-        p = dropout.p if sample and isinstance(dropout, nn.Dropout) else 0
-        self.dropout = SeededDropout(p) if p else None
-        gain = self.dropout.gain if self.dropout else 1.0
-        slope = activation.weight.item() if isinstance(activation, nn.PReLU) else 0.0
-        self._run: Layer
-        if isinstance(norm, BATCH_NORMS):
+        weight, bias, rest = convolution.weight, convolution.bias, list[Layer]()
+        if norm is not None and first == "N":
             weight, bias = nn.utils.fuse_conv_bn_weights(
-                convolution.weight, convolution.bias,
-                norm.get_buffer("running_mean"), norm.get_buffer("running_var"),
+                weight, bias, norm.get_buffer("running_mean"), norm.get_buffer("running_var"),
                 norm.eps, norm.weight, norm.bias, convolution.transposed,
             )  # fmt: skip
-            weight_and_bias = backend.place(weight * gain), backend.place(bias * gain)
-            self._run = _padded(convolution, *weight_and_bias, slope)
-        else:
-            self.convolution, self.norm = convolution, norm
-            self._run = lambda x: functional.leaky_relu_(norm(convolution(x)).mul_(gain), slope)
+        elif norm is not None:
+            rest.append(norm.to(backend.device).eval())
+        slope = _slope(layers["A"])
+        if not isinstance(dropout, SeededDropout):
+            return cls(convolution, weight, bias, slope, backend, rest)
+        if rest or bias is None:
+            return cls(convolution, weight, bias, slope, backend, [*rest, dropout])
+        gain = dropout.gain
+        return cls(convolution, weight * gain, bias * gain, slope, backend, [dropout.drop_])
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        return self.dropout.drop_(self._run(x)) if self.dropout else self._run(x)
+        for step in self._steps:
+            x = step(x)
+        return x
+
+
+def _slope(activation: nn.Module) -> float:
+    if isinstance(activation, nn.PReLU):
+        return activation.weight.item()
+    assert isinstance(activation, nn.LeakyReLU | nn.ReLU)
+    return activation.negative_slope if isinstance(activation, nn.LeakyReLU) else 0.0
 
 
 def _padded(
-    like: nn.modules.conv._ConvNd, weight: torch.Tensor, bias: torch.Tensor, slope: float
+    like: nn.modules.conv._ConvNd, weight: torch.Tensor, bias: torch.Tensor, slope: float | None
 ) -> Layer:
     assert not isinstance(like.padding, str)
     if like.padding_mode == "zeros":
@@ -91,7 +124,7 @@ def _convolve_and_activate(
     padding: tuple[int, ...],
     weight: torch.Tensor,
     bias: torch.Tensor,
-    slope: float,
+    slope: float | None,
 ) -> Layer:
     if not _has_fused_kernels(weight.device):
         convolve = partial(
@@ -99,7 +132,7 @@ def _convolve_and_activate(
             dilation=like.dilation, transposed=like.transposed, output_padding=like.output_padding,
             groups=1,
         )  # fmt: skip
-        return lambda x: functional.leaky_relu_(convolve(x), slope)
+        return convolve if slope is None else lambda x: functional.leaky_relu_(convolve(x), slope)
     # The operators that torch.compile emits: oneDNN activates each tile while it is in registers.
     ops = torch.ops.mkldnn
     if like.transposed:
@@ -109,7 +142,8 @@ def _convolve_and_activate(
         pack, run = ops._reorder_convolution_weight, ops._convolution_pointwise
         shape = [padding, like.stride, like.dilation, 1]
     packed = pack(weight, *shape, [1, like.in_channels, *[32] * len(like.stride)])
-    return lambda x: run(x, packed, bias, *shape, "leaky_relu", [slope], "")
+    activation = ("none", []) if slope is None else ("leaky_relu", [slope])
+    return lambda x: run(x, packed, bias, *shape, *activation, "")
 
 
 def _has_fused_kernels(device: torch.device) -> bool:

@@ -13,12 +13,12 @@ import torch
 from mstk.networks.backend import Backend
 
 # Each lane holds its own activations, so this bounds the memory on a large machine.
-_MOST_LANES = 4
+MOST_LANES = 4
 
 
 def lane_count(members: int, backend: Backend) -> int:
     """The most lanes, up to one a member, that split the cores evenly. A GPU has one."""
-    most = min(members, _MOST_LANES) if backend.device.type == "cpu" else 1
+    most = min(members, MOST_LANES) if backend.device.type == "cpu" else 1
     return max(lanes for lanes in range(1, most + 1) if torch.get_num_threads() % lanes == 0)
 
 

@@ -94,7 +94,7 @@ def _block(
         kernel_size=kernel,
         padding=[(side - 1) // 2 for side in kernel],
         act=("relu", {"inplace": True}),
-        norm=settings.norm,
+        norm=settings.norm_layer,
         dropout=settings.dropout,
     )
     if not stride:

@@ -8,8 +8,8 @@ from torch import nn
 from torch.nn import functional
 
 from mstk.networks.backend import Backend
-from mstk.networks.dropout import SeededDropout
 from mstk.networks.head import ThinHead, is_thin_head
+from mstk.networks.stand_ins import swap_layers
 
 
 def tune_for_training(network: nn.Module, backend: Backend) -> nn.Module:
@@ -17,20 +17,18 @@ def tune_for_training(network: nn.Module, backend: Backend) -> nn.Module:
     network.to(backend.device).train()
     for parameter in network.parameters():
         parameter.data = backend.lay_out(parameter.data)
+    swap_layers(network, backend, dropout=True)
     on_cpu = backend.device.type == "cpu"
     for block in [module for module in network.modules() if isinstance(module, Convolution)]:
         if not hasattr(block, "adn"):
             if on_cpu and is_thin_head(block.conv):
                 block.conv = ThinHead(block.conv)
             continue
-        # The norm that follows subtracts this bias again, so its gradient is 0.
-        block.get_parameter("conv.bias").requires_grad_(False)
-        layers = block.get_submodule("adn")
-        for name, layer in layers.named_children():
-            if isinstance(layer, nn.Dropout) and layer.p:
-                setattr(layers, name, SeededDropout(layer.p))
-            elif isinstance(layer, nn.PReLU) and on_cpu:
-                setattr(layers, name, _VectorPReLU(layer))
+        layers = dict(block.get_submodule("adn").named_children())
+        if next(iter(layers)) == "N":  # It subtracts the bias again, whose gradient is therefore 0.
+            block.get_parameter("conv.bias").requires_grad_(False)
+        if on_cpu and isinstance(activation := layers.get("A"), nn.PReLU):
+            block.get_submodule("adn").A = _VectorPReLU(activation)
     return network
 
 

@@ -8,11 +8,20 @@ from monai.networks.nets import DynUNet, SegResNet, UNet
 from torch import nn
 
 from mstk.config.network import Network
+from mstk.networks import classic
+from mstk.networks.improved import ImprovedUNet, OriginalImprovedUNet
 from mstk.networks.lean import LeanUNet, thin_kernel
 
 Weights = Mapping[str, torch.Tensor]
 CONVOLUTIONS = (nn.Conv2d, nn.Conv3d, nn.ConvTranspose2d, nn.ConvTranspose3d)
 BATCH_NORMS = (nn.BatchNorm2d, nn.BatchNorm3d)
+_PLANAR = {
+    "classic-unet": classic.UNet,
+    "smallunet": classic.UNet,
+    "segnet": classic.SegNet,
+    "nopoolaspp": classic.NoPoolASPP,
+    "improved-unet-original": OriginalImprovedUNet,
+}
 
 
 @dataclass(frozen=True)
@@ -53,13 +62,20 @@ def load_unet(architecture: Architecture, weights: Weights) -> nn.Module:
     """A network in evaluation mode, with a copy of `weights`. `RuntimeError` if they do not fit."""
     with torch.device("meta"):
         network = _build(architecture)
-    network.load_state_dict({key: value.clone() for key, value in weights.items()}, assign=True)
+    single = {k: v.float() if v.is_floating_point() else v for k, v in weights.items()}
+    network.load_state_dict({key: value.clone() for key, value in single.items()}, assign=True)
     return network.eval()
 
 
 def convolutions(network: nn.Module) -> list[nn.modules.conv._ConvNd]:
     """A network's convolutions. The last one gives its logits."""
     return [layer for layer in network.modules() if isinstance(layer, CONVOLUTIONS)]
+
+
+def hidden_convolutions(network: nn.Module) -> list[nn.modules.conv._ConvNd]:
+    """Those that give no logits."""
+    heads = len(network.heads) if isinstance(network, ImprovedUNet) else 1
+    return convolutions(network)[:-heads]
 
 
 def run_on_volumes(network: nn.Module, volumes: torch.Tensor, spatial_dims: int) -> torch.Tensor:
@@ -72,10 +88,15 @@ def run_on_volumes(network: nn.Module, volumes: torch.Tensor, spatial_dims: int)
 
 def _build(architecture: Architecture) -> nn.Module:
     settings, outputs = architecture.network, architecture.outputs
-    dims, widths, norm = settings.spatial_dims, settings.widths, settings.norm
+    dims, widths, norm = settings.spatial_dims, settings.widths, settings.norm_layer
     inputs, strides = architecture.channels + architecture.depth, settings.axis_strides
     if settings.name == "lean":
         return LeanUNet(settings, architecture.channels, inputs, outputs)
+    dropout, momentum = settings.dropout, settings.norm_momentum
+    if settings.name in _PLANAR:
+        return _PLANAR[settings.name](inputs, outputs, widths, dropout, momentum)
+    if settings.name == "improved-unet":
+        return ImprovedUNet(dims, inputs, outputs, widths, dropout, settings.norm, momentum)
     if settings.name == "dynunet":
         kernels = [*map(thin_kernel, strides), [3] * dims]
         return DynUNet(
@@ -95,5 +116,5 @@ def _build(architecture: Architecture) -> nn.Module:
         strides,  # type: ignore[arg-type]  # MONAI's docs allow a stride per axis.
         num_res_units=settings.residual_units,
         norm=norm,
-        dropout=settings.dropout,
+        dropout=dropout,
     )

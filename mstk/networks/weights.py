@@ -34,8 +34,8 @@ def load_tensors(path: Path) -> tuple[dict[str, torch.Tensor], str]:
 
 def load_members(model: Model, folder: Path) -> list[nn.Module]:
     """A model's members as unmodified networks, in evaluation mode."""
-    depth = model.preprocessing.depth
-    architecture = Architecture(model.network, len(model.channels), model.outputs, depth)
+    channels, depth = sum(model.channel_volumes), model.preprocessing.depth
+    architecture = Architecture(model.network, channels, model.outputs, depth)
     members = []
     for path in model.weight_paths(folder):
         weights, _ = load_tensors(path)

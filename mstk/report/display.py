@@ -15,7 +15,6 @@ from mstk.transforms.normalise import tissue_level
 
 _WINDOW_PERCENTILES, _HEADROOM, _SAMPLED = (0.5, 99.8), 1.1, 200_000
 _BLACK, _WHITEST = 0.25, 2.0  # times the tissue's level
-COLOUR_CHANNELS = ("red", "green", "blue")
 
 
 @dataclass(frozen=True)

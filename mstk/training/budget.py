@@ -17,8 +17,10 @@ _COLD_STEPS = 2  # They also build kernels and fault memory in.
 # The steps are fixed in advance so that the run can be repeated, and machines slow down at times.
 _USED_SHARE = 0.94
 _CHECKPOINT_SECONDS, _FINISHING_SECONDS = 0.05, 1.5
+_SAVED_A_SECOND = 3e7  # parameters, each with its moments and its best value
 # Reading, tuning on and writing a held-out scan, as a multiple of one network's pass over it
 _HELD_OUT_OVERHEAD = 14
+_MOST_OVERHEAD_SECONDS = 3e-6  # per voxel. That work takes no longer after a slow network.
 
 
 def steps_until(
@@ -27,13 +29,13 @@ def steps_until(
     recipe_for: Callable[[int], Recipe],
     *,
     ensembles: int,
-    held_out_scans: int,
+    held_out_voxels: int,
 ) -> int:
     """The most steps per member that end before `deadline`, a `time.monotonic` value.
 
     It times a few steps and a validation of a network that is then thrown away. The plan for a
     number of steps, `recipe_for` it, may have larger batches than `course`, which take longer in
-    proportion. So many `ensembles` are trained, and `held_out_scans` then predicted and tuned on.
+    proportion. So many `ensembles` are trained, and `held_out_voxels` then predicted and tuned on.
     """
     recipe = course.recipe
     groups = list(member_groups(recipe, course.backend))
@@ -52,9 +54,11 @@ def steps_until(
         growth = planned.batch_voxels / recipe.batch_voxels
         return ensembles * (steps * step_seconds * growth + epochs * epoch_seconds)
 
-    pass_seconds = epoch_seconds / recipe.members / len(course.validation)
-    passes = recipe.members * recipe.inference.samples + _HELD_OUT_OVERHEAD
-    afterwards = ensembles * _FINISHING_SECONDS + held_out_scans * passes * pass_seconds
+    validated = sum(case.scan.image[0].size for case in course.validation)
+    voxel_seconds = epoch_seconds / recipe.members / validated
+    passes = recipe.members * recipe.inference.samples
+    afterwards = ensembles * _FINISHING_SECONDS + held_out_voxels * passes * voxel_seconds
+    afterwards += held_out_voxels * min(_HELD_OUT_OVERHEAD * voxel_seconds, _MOST_OVERHEAD_SECONDS)
     left = deadline - time.monotonic() - afterwards
     steps = bisect.bisect(range(1, int(left / step_seconds) + 1), left * _USED_SHARE, key=seconds)
     if not steps:
@@ -72,8 +76,9 @@ def _time_trial(course: Course, seconds: float, member: int) -> tuple[float, flo
     batches = course.patches.batches(learner.seed, epoch_steps=32)
     ends = [time.monotonic()]
     while len(ends) < _COLD_STEPS + 3 or ends[-1] < ends[0] + seconds:
-        learner.step(next(batches), len(ends))
+        learner.step(next(batches), len(ends)).counts()
         ends.append(time.monotonic())
-    course.score(learner.weights())
-    warm = ends[_COLD_STEPS:]
-    return (warm[-1] - warm[0]) / (len(warm) - 1), time.monotonic() - warm[-1] + _CHECKPOINT_SECONDS
+    weights, warm = learner.weights(), ends[_COLD_STEPS:]
+    course.score(weights)
+    saving = _CHECKPOINT_SECONDS + sum(each.numel() for each in weights.values()) / _SAVED_A_SECOND
+    return (warm[-1] - warm[0]) / (len(warm) - 1), time.monotonic() - warm[-1] + saving

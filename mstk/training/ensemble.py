@@ -2,17 +2,20 @@
 
 import logging
 import threading
+from collections.abc import Iterator
 from concurrent.futures import CancelledError
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 from ignite.engine import Events
 
 from mstk.config.model import weights_name
+from mstk.networks.weights import save_tensors
 from mstk.progress import Progress
 from mstk.training import history
 from mstk.training.checkpoint import checkpoint_name, finished_epochs, save_finished
 from mstk.training.groups import member_groups
-from mstk.training.history import Epoch
+from mstk.training.history import Epoch, kept_epoch
 from mstk.training.member import Course, MemberTraining
 from mstk.training.timetable import Timetable
 
@@ -45,8 +48,6 @@ def train_members(
         with reporting:
             histories[member] = list(training.epochs)
             write_log()
-            if tensorboard:
-                history.write_tensorboard(folder, training.epochs[-1])
 
     def train(member: int) -> None:
         weights, checkpoint = folder / weights_name(member), folder / checkpoint_name(member)
@@ -57,10 +58,15 @@ def train_members(
             engine = training.engine
             engine.add_event_handler(Events.ITERATION_COMPLETED, after_step, member, training)
             engine.add_event_handler(Events.EPOCH_COMPLETED, after_epoch, member, training)
-            save_finished(weights, training.run(), training.epochs)
+            with _logged(training, folder, member) if tensorboard else nullcontext():
+                both = training.run()
+            usual = both.pop(course.recipe.inference.weights)
+            for name, others in both.items():
+                save_tensors(folder / weights_name(member, name), others)
+            save_finished(weights, usual, training.epochs)
         checkpoint.unlink(missing_ok=True)
         histories[member], steps_done[member] = finished_epochs(weights), timetable.steps
-        kept = timetable.kept(histories[member])
+        kept = kept_epoch(histories[member], course.recipe)
         logger.info(
             "Member %d of %d: nDSC %.3f and DSC %.3f on the %s, at step %d of %d.",
             *(member, count, kept.val_ndsc, kept.val_dsc, course.validated_on),
@@ -70,6 +76,18 @@ def train_members(
     for group in member_groups(course.recipe, course.backend):
         group.run(train, stop)
     write_log()
-    kept = [timetable.kept(epochs) for epochs in histories.values()]
+    kept = [kept_epoch(epochs, course.recipe) for epochs in histories.values()]
     history.draw_curves(folder, list(histories.values()), kept, validated_on=course.validated_on)
     return kept
+
+
+@contextmanager
+def _logged(training: MemberTraining, folder: Path, member: int) -> Iterator[None]:
+    from mstk.training.board import Board  # It needs an extra.
+
+    with Board(folder, member) as board:
+        training.engine.add_event_handler(
+            Events.EPOCH_COMPLETED,
+            lambda: board.add_epoch(training.epochs[-1], *training.tallies, training.outcome),
+        )
+        yield

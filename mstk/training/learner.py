@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,10 +12,11 @@ from mstk.config.recipe import Recipe
 from mstk.networks.backend import Backend
 from mstk.networks.dropout import dropout_seed
 from mstk.networks.trainable import tune_for_training
-from mstk.networks.unet import Architecture, Weights, convolutions, new_unet, run_on_volumes
+from mstk.networks.unet import Architecture, Weights, hidden_convolutions, new_unet, run_on_volumes
 from mstk.training.batches import Batch
 from mstk.training.loss import segmentation_loss
 from mstk.training.muon import Muon
+from mstk.training.outcome import Outcome
 
 _MUON = "muon"
 
@@ -36,7 +38,7 @@ class Learner:
         start: Weights | None = None,
     ) -> None:
         self.seed = int(np.random.SeedSequence([recipe.seed, member]).generate_state(1)[0])
-        backend = _safe_for(recipe, backend)
+        backend = training_backend(recipe, backend)
         self._backend, self._dims = backend, recipe.network.spatial_dims
         self._loss, settings = recipe.loss, recipe.optimiser
         network = new_unet(
@@ -46,13 +48,18 @@ class Learner:
             network.load_state_dict(start)
         self.full_rate = settings.learning_rate * (settings.fine_tuning_factor if start else 1)
         self._kernel_factor = (settings.kernel_rate or 0) / settings.learning_rate
-        hidden = convolutions(network)[:-1] if settings.kernel_rate else []
+        hidden = hidden_convolutions(network) if settings.kernel_rate else []
+        if backend.dtype == torch.float64:
+            network.double()
         self._network = tune_for_training(network, backend)
         kernels = [layer.weight for layer in hidden]
-        self._muon, taken = Muon(kernels, settings.kernel_decay), set(kernels)
+        self._muon, taken = Muon(kernels, settings.kernel_decay, backend.dtype), set(kernels)
         others = [p for p in self._network.parameters() if p.requires_grad and p not in taken]
-        self.optimiser = torch.optim.Adam(
-            others, self.full_rate, weight_decay=settings.weight_decay, fused=True
+        rates: Any = {"lr": self.full_rate, "weight_decay": settings.weight_decay}
+        self.optimiser = (
+            torch.optim.SGD(others, momentum=settings.momentum, **rates)
+            if settings.name == "sgd"
+            else torch.optim.Adam(others, fused=True, **rates)
         )
 
     @property
@@ -63,8 +70,8 @@ class Learner:
     def learning_rate(self, rate: float) -> None:
         self.optimiser.param_groups[0]["lr"] = rate
 
-    def step(self, batch: Batch, number: int) -> float:
-        """Learn from a batch in step `number`, and return its loss."""
+    def step(self, batch: Batch, number: int) -> Outcome:
+        """Learn from a batch in step `number`."""
         images, numbers = batch
         device, dtype = self._backend.device, self._backend.dtype
         self._network.zero_grad()
@@ -73,17 +80,17 @@ class Learner:
             torch.autocast(device.type, torch.bfloat16, enabled=dtype == torch.bfloat16),
         ):
             logits = run_on_volumes(self._network, self._backend.place(images), self._dims)
-        loss = segmentation_loss(logits, numbers.to(device), self._loss)
+        numbers = numbers.to(device)
+        loss = segmentation_loss(logits, numbers, self._loss)
         loss.backward()
         self.optimiser.step()
         self._muon.step(self.learning_rate * self._kernel_factor)
-        return loss.item()
+        return Outcome(loss.item(), images, logits.detach(), numbers)
 
     def weights(self) -> Weights:
         """A copy of the network's state dict, on the CPU."""
-        return {
-            key: value.to("cpu", copy=True) for key, value in self._network.state_dict().items()
-        }
+        state = self._network.state_dict()
+        return {key: value.to("cpu", copy=True) for key, value in state.items()}
 
     def moments(self) -> Weights:
         """The optimisers' state, as a flat dict."""
@@ -105,8 +112,13 @@ class Learner:
         self.optimiser.load_state_dict({**self.optimiser.state_dict(), "state": state})
 
 
-def _safe_for(recipe: Recipe, backend: Backend) -> Backend:
-    """On the CPU, bfloat16 kernels get garbage gradients from inputs whose first side is 2."""
+def training_backend(recipe: Recipe, backend: Backend) -> Backend:
+    """`backend` with the number type that the recipe asks for, or else with one that is safe.
+
+    On the CPU, bfloat16 kernels get garbage gradients from inputs whose first side is 2.
+    """
+    if (asked := recipe.optimiser.number_type) != "auto":
+        return replace(backend, dtype=getattr(torch, asked))
     deepest_side = recipe.patch_shape[0] // recipe.network.size_multiples[0]
     is_safe = backend.device.type != "cpu" or deepest_side >= 4
     return backend if is_safe else replace(backend, dtype=torch.float32)

@@ -3,20 +3,20 @@
 from typing import Any
 
 import torch
-from monai.losses import FocalLoss, TverskyLoss
 from torch.nn import functional
 
 from mstk.config.recipe import Loss
 from mstk.transforms.prepare import IGNORED
 
 _CERTAIN_LOGIT = 30.0
-_SMOOTHING = 1e-5  # as in MONAI's TverskyLoss
+_TINY = 1e-12
 
 
 def segmentation_loss(logits: torch.Tensor, numbers: torch.Tensor, settings: Loss) -> torch.Tensor:
-    """Focal loss plus the batch's foreground Dice loss, with the activation of prediction.
+    """Focal loss plus the mean Dice loss of the foreground classes, from logits.
 
-    Unless `miss_weight` is 0.5, the Dice term is Tversky's generalisation of it.
+    With a `focal_gamma` of 0, the first is cross-entropy. Unless `miss_weight` is 0.5, the second
+    is Tversky's generalisation of 1 − (2Σpg + s) / (Σp + Σg + s), or of that with Σp².
     `logits` has shape (B, outputs, X, Y, Z), and the class `numbers` (B, 1, X, Y, Z).
     """
     outputs = logits.shape[1]
@@ -26,18 +26,23 @@ def segmentation_loss(logits: torch.Tensor, numbers: torch.Tensor, settings: Los
         background[: min(1, outputs - 1)] = _CERTAIN_LOGIT
         ignored = numbers == IGNORED
         logits, numbers = torch.where(ignored, background, logits), numbers * ~ignored
-    if outputs == 1:
+    if outputs == 1 and not (settings.dice_squared or settings.dice_per_patch):
         return _SigmoidFocalDice.apply(logits.flatten(), numbers.flatten(), settings)
-    logits, target = logits.float(), numbers == torch.arange(outputs).to(numbers).view(-1, 1, 1, 1)
-    focal = FocalLoss(gamma=settings.focal_gamma, use_softmax=True)(logits, target)
-    dice = TverskyLoss(
-        include_background=False,
-        softmax=True,
-        alpha=1 - settings.miss_weight,
-        beta=settings.miss_weight,
-        batch=True,
-    )(logits, target.float())
-    return settings.focal_weight * focal + settings.dice_weight * dice
+    logits = logits.float().flatten(2).contiguous()
+    if outputs == 1:  # A sigmoid is a softmax against a background of 0.
+        logits = functional.pad(logits, (0, 0, 1, 0))
+    log_p, numbers = logits.log_softmax(dim=1), numbers.flatten(2)
+    log_right = log_p.gather(1, numbers.long())
+    if settings.focal_gamma:
+        log_right = log_right * (1 - log_right.exp()).clamp(min=_TINY).pow(settings.focal_gamma)
+    p = log_p[:, 1:].exp()
+    truth = (numbers == torch.arange(1, logits.shape[1]).to(numbers)[:, None]).float()
+    pooled = 2 if settings.dice_per_patch else (0, 2)
+    predicted = (p.square() if settings.dice_squared else p).sum(pooled)
+    total = torch.lerp(predicted, truth.sum(pooled), settings.miss_weight)
+    smoothing = settings.dice_smoothing / 2 + _TINY
+    dice = ((p * truth).sum(pooled) + smoothing) / (total + smoothing)
+    return settings.dice_weight * (1 - dice.mean()) - settings.focal_weight * log_right.mean()
 
 
 class _SigmoidFocalDice(torch.autograd.Function):
@@ -61,7 +66,7 @@ class _SigmoidFocalDice(torch.autograd.Function):
         focus = q.pow(gamma)
 
         miss_weight, false_weight = settings.miss_weight, 1 - settings.miss_weight
-        overlap, missed = right @ truth + _SMOOTHING, q @ truth
+        overlap, missed = right @ truth + settings.dice_smoothing / 2 + _TINY, q @ truth
         total = overlap + miss_weight * missed + false_weight * (q.sum() - missed)
         loss = settings.dice_weight * (1 - overlap / total) - focal_weight * (focus @ log_right)
 

@@ -2,7 +2,6 @@
 
 import logging
 import math
-import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,10 +16,11 @@ from mstk.networks.backend import Backend
 from mstk.networks.unet import Architecture, Weights
 from mstk.training.batches import Batch, PatchSource
 from mstk.training.checkpoint import Checkpoint
-from mstk.training.history import Epoch
+from mstk.training.history import Epoch, best_epoch
 from mstk.training.learner import Learner
+from mstk.training.outcome import Outcome, Tally
 from mstk.training.timetable import Timetable
-from mstk.training.validation import ValidationScan, validate
+from mstk.training.validation import Scores, ValidationScan, validate
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,23 +43,27 @@ class Course:
             self.recipe, self.architecture, member, self.backend, signs=signs, start=start
         )
 
-    def score(self, weights: Weights) -> tuple[float, float]:
-        """The validation nDSC and DSC."""
+    def score(self, weights: Weights) -> Scores:
+        """How weights do on the validation scans."""
         return validate(weights, self.architecture, self.validation, self.recipe, self.backend)
 
 
 class MemberTraining:
-    """The learning rate, early stopping and the kept weights, for one member.
+    """The learning rate, early stopping and the best weights, for one member.
 
     It goes on from the file `checkpoint` if that exists, and rewrites it after every epoch.
-    Attach observers to `engine` before calling `run`.
+    Attach observers to `engine` before calling `run`. After an epoch, `tallies` has its
+    training and validation, and `outcome` its last step.
     """
+
+    tallies: tuple[Tally, Tally]
+    outcome: Outcome
 
     def __init__(self, course: Course, timetable: Timetable, member: int, checkpoint: Path) -> None:
         self._course, self._timetable = course, timetable
         self._member, self._checkpoint = member, checkpoint
         self._learner = course.learner(member)
-        self._losses: list[float] = []
+        self._steps: list[Tally] = []
         self._best: Weights = {}
         self.epochs: list[Epoch] = []
 
@@ -75,8 +79,8 @@ class MemberTraining:
             min_lr=schedule.min_learning_rate,
         )
         self._stopping = EarlyStopping(
-            timetable.stop_epochs,
-            lambda _: self.epochs[-1].val_ndsc,
+            timetable.stop_epochs or timetable.epochs,
+            lambda _: self.epochs[-1].score(course.recipe),
             self.engine,
             threshold=schedule.min_gain,
             cumulative=True,
@@ -91,8 +95,8 @@ class MemberTraining:
         if checkpoint.is_file():
             self._resume(Checkpoint.load(checkpoint))
 
-    def run(self) -> Weights:
-        """Train to the end, and return the weights of the kept epoch."""
+    def run(self) -> dict[str, Weights]:
+        """Train to the end, and return the `best` and the `final` weights."""
         timetable, done = self._timetable, len(self.epochs)
         self.engine.load_state_dict(
             {"epoch": done, "epoch_length": timetable.epoch_steps, "max_epochs": timetable.epochs}
@@ -100,38 +104,38 @@ class MemberTraining:
         self.engine.run(
             self._course.patches.batches(self._learner.seed, timetable.epoch_steps, done)
         )
-        return self._best
+        return {"best": self._best, "final": self._learner.weights()}
 
     def _set_rate(self) -> None:
         if (share := self._timetable.rate_share(self.engine.state.iteration)) is not None:
             self._learner.learning_rate = share * self._learner.full_rate
 
     def _step(self, engine: Engine, batch: Batch) -> float:
-        loss = self._learner.step(batch, engine.state.iteration)
-        if not math.isfinite(loss):
+        self.outcome = outcome = self._learner.step(batch, engine.state.iteration)
+        if not math.isfinite(outcome.loss):
             raise self._diverged()
-        self._losses.append(loss)
-        return loss
+        self._steps.append(Tally(outcome.loss, outcome.counts()))
+        return outcome.loss
 
     def _finish_epoch(self) -> None:
         state, learner = self.engine.state, self._learner
         weights = learner.weights()
         if not all(tensor.isfinite().all() for tensor in weights.values()):
             raise self._diverged()
-        loss, self._losses = statistics.fmean(self._losses), []
-        ndsc, dsc = self._course.score(weights)
-        self.epochs.append(
-            Epoch(
-                self._member, state.epoch, state.iteration, learner.learning_rate, loss, ndsc, dsc
-            )
+        trained, scores = Tally.of(self._steps), self._course.score(weights)
+        self.tallies, self._steps = (trained, scores.tally), []
+        epoch = Epoch(
+            *(self._member, state.epoch, state.iteration, learner.learning_rate),
+            *(trained.loss, trained.dsc, scores.tally.loss, scores.ndsc, scores.dsc),
         )
-        timetable, kept = self._timetable, self._timetable.kept(self.epochs)
-        if kept is self.epochs[-1]:
+        self.epochs.append(epoch)
+        timetable, recipe = self._timetable, self._course.recipe
+        if best_epoch(self.epochs, recipe) is epoch:
             self._best = learner.weights()  # A checkpoint may not hold one tensor twice.
         # A network that finds nothing yet has not reached a plateau: it has not started.
-        has_started = state.iteration >= timetable.warmup_steps and kept.val_ndsc > 0
-        if has_started and not timetable.is_linear:
-            self._plateau.step(ndsc)
+        if state.iteration >= timetable.warmup_steps and any(e.val_ndsc for e in self.epochs):
+            if recipe.schedule.decay == "plateau":
+                self._plateau.step(epoch.score(recipe))
             self._stopping(self.engine)
         if not self.engine.should_terminate and state.epoch < timetable.epochs:
             Checkpoint(

@@ -8,15 +8,20 @@ from collections.abc import Sequence
 
 import torch
 
-_MOMENTUM = 0.9
+_MOMENTUM, _LARGE_KERNEL = 0.9, 100_000
 _ROUNDS, _QUINTIC = 5, (3.4445, -4.775, 2.0315)
 
 
 class Muon:
-    """Updates convolution kernels. `momenta` has its whole state."""
+    """Updates convolution kernels. `momenta` has its whole state.
 
-    def __init__(self, kernels: Sequence[torch.Tensor], weight_decay: float) -> None:
-        self._kernels, self._weight_decay = kernels, weight_decay
+    The updates of large kernels are orthogonalised in `dtype`, since that would outlast the step.
+    """
+
+    def __init__(
+        self, kernels: Sequence[torch.Tensor], weight_decay: float, dtype: torch.dtype | None = None
+    ) -> None:
+        self._kernels, self._weight_decay, self._dtype = kernels, weight_decay, dtype
         self.momenta = [torch.zeros_like(kernel) for kernel in kernels]
 
     @torch.no_grad()
@@ -26,6 +31,8 @@ class Muon:
             assert kernel.grad is not None
             torch.add(kernel.grad, momentum, alpha=_MOMENTUM, out=momentum)
             ahead = kernel.grad.add(momentum, alpha=_MOMENTUM).movedim(1, -1)
+            if self._dtype and kernel.numel() > _LARGE_KERNEL:
+                ahead = ahead.to(self._dtype)
             update = orthogonalised(ahead.flatten(1)).reshape(ahead.shape).movedim(-1, 1)
             kernel.mul_(1 - rate * self._weight_decay).sub_(update, alpha=rate)
 

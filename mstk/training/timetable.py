@@ -2,11 +2,10 @@
 
 import bisect
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 
-from mstk.config.recipe import Recipe
-from mstk.training.history import Epoch
+from mstk.config.recipe import Recipe, Schedule
 
 # A short run still needs enough validations to choose from, and patience for their noise.
 _FEWEST_EPOCHS, _FEWEST_EPOCH_STEPS = 10, 5
@@ -19,16 +18,15 @@ _LONGEST_WARMUP_SHARE, _DECAY_SHARE = 1 / 8, 0.7
 class Timetable:
     """One member's training. The last epoch may be shorter than the others.
 
-    If it `is_linear`, the rate falls to 0 and the last weights are kept. Otherwise validation
-    lowers the rate, stops the run and chooses the weights.
+    `stop_epochs` is None unless validation may end the run.
     """
 
     steps: int
     epoch_steps: int
     warmup_steps: int
     plateau_epochs: int
-    stop_epochs: int
-    is_linear: bool
+    stop_epochs: int | None
+    schedule: Schedule
 
     @property
     def epochs(self) -> int:
@@ -36,21 +34,28 @@ class Timetable:
 
     def rate_share(self, step: int) -> float | None:
         """The share of the full rate at a step, counted from 1; None where validation sets it."""
-        warmed = step / max(self.warmup_steps, 1)
-        if self.is_linear:
-            return min(warmed, 1, (self.steps - step + 1) / (_DECAY_SHARE * self.steps))
-        return warmed if step <= self.warmup_steps else None
-
-    def kept(self, epochs: Sequence[Epoch]) -> Epoch:
-        """The epoch whose weights are kept. Of equal validation nDSC, the later one wins."""
-        return max(epochs, key=lambda e: (0 if self.is_linear else e.val_ndsc, e.epoch))
+        warmed, done = (
+            step / max(self.warmup_steps, 1),
+            (step - 1) // self.epoch_steps / self.epochs,
+        )
+        if self.schedule.decay == "plateau":
+            return warmed if step <= self.warmup_steps else None
+        shares = {
+            "linear": (self.steps - step + 1) / (_DECAY_SHARE * self.steps),
+            "constant": 1,
+            "cosine": (1 + math.cos(math.pi * done)) / 2,
+            "poly": (1 - done) ** self.schedule.poly_power,
+        }
+        return min(warmed, 1, shares[self.schedule.decay])
 
     @classmethod
     def of(cls, recipe: Recipe, scans: int, steps: int | None = None) -> "Timetable":
         """The recipe's own schedule for that many training scans, or one scaled to `steps`."""
         schedule = recipe.schedule
         epoch_steps = math.ceil(scans * recipe.patches.per_scan / recipe.patches.batch_size)
-        warmup_steps, is_linear = schedule.warmup_steps, schedule.decay == "linear"
+        warmup_steps = schedule.warmup_steps
+        is_linear = schedule.decay == "linear" and not recipe.follows_validation
+        patience = schedule.stop_epochs if schedule.decay in ("plateau", "constant") else None
         if steps in (None, epoch_steps * schedule.epochs):
             steps = epoch_steps * schedule.epochs
         else:
@@ -70,8 +75,8 @@ class Timetable:
             epoch_steps,
             warmup_steps,
             scaled(schedule.plateau_epochs, _FEWEST_PLATEAU_EPOCHS),
-            scaled(schedule.stop_epochs, _FEWEST_STOP_EPOCHS),
-            is_linear,
+            patience and scaled(patience, _FEWEST_STOP_EPOCHS),
+            schedule,
         )
 
 

@@ -1,11 +1,11 @@
-"""Brings intensities to a scale that scanners share. Zeros are outside the scan, and stay 0."""
+"""Brings intensities to a scale that scanners share. Zeros are outside the scan."""
 
 from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mstk.config.recipe import TISSUE, Normalisation
+from mstk.config.recipe import TISSUE, Normalisation, Preprocessing
 from mstk.images.geometry import resample
 
 _PERCENTILES = (1, 90)  # Unlike z-scores, these barely move with atrophy or lesion load.
@@ -14,6 +14,14 @@ _TISSUE_SPREAD = 0.12
 _LEVEL_WEIGHT = 0.01  # Far from any tissue, the field falls back to the scan's level.
 BODY_SHARE = 0.2
 BODY = BODY_SHARE * TISSUE
+
+
+def standardise(channel: NDArray[np.float32], settings: Preprocessing, index: int) -> NDArray:
+    """The normalisation `fixed` of the channel at `index`. One value serves all channels."""
+    assert settings.means
+    assert settings.deviations
+    mean, deviation = (each[index % len(each)] for each in (settings.means, settings.deviations))
+    return (channel - np.float32(mean)) / np.float32(deviation)
 
 
 def normalise(channel: NDArray[np.float32], method: Normalisation) -> NDArray[np.float32]:

@@ -56,6 +56,8 @@ class ListCentresd(MapTransform):
             padding = [(0, 0), *((side // 2, side - side // 2) for side in missing)]
             image, label = np.pad(image, padding), np.pad(label, padding)
         numbers = label[0]
+        if numbers.shape == recipe.patch_shape and not self.appearance:  # It has only one place.
+            return {IMAGE: image, LABEL: label, _LESIONS: [], _REST: None}
         inside = image[-1] > 0 if recipe.preprocessing.depth else image.any(axis=0)
         rest = np.flatnonzero((numbers == 0) & inside)
         classes = np.unique(numbers[(numbers > 0) & (numbers != IGNORED)])
@@ -93,16 +95,19 @@ class RandPatchd(RandomTransformd):
         self.lesion_share, self.mimic_share = patches.lesion_share, recipe.contrast.mimic_share
 
     def __call__(self, data: Sample) -> Sample:
-        shape = data[LABEL].shape[1:]
-        centre = np.array(np.unravel_index(self._draw(data), shape))
-        if self.block:
-            block = np.clip(self.block, self.size, shape)
-            start = np.clip(centre - block // 2, 0, shape - block)
-            start += self.R.randint(block - self.size + 1)
-        else:
-            start = np.clip(centre - self.R.randint(self.size), 0, shape - self.size)
+        start = self.place(data)
         cut = (slice(None), *map(slice, start, start + self.size))
         return {**data, **{key: data[key][cut] for key in _VOLUMES if key in data}}
+
+    def place(self, data: Sample) -> NDArray[np.intp]:
+        """The first voxel of a new patch."""
+        shape = data[LABEL].shape[1:]
+        centre = np.array(np.unravel_index(self._draw(data), shape))
+        if not self.block:
+            return np.clip(centre - self.R.randint(self.size), 0, shape - self.size)
+        block = np.clip(self.block, self.size, shape)
+        start = np.clip(centre - block // 2, 0, shape - block)
+        return start + self.R.randint(block - self.size + 1)
 
     def _draw(self, data: Sample) -> int:
         kind, centres, classes = self.R.random(), data[_REST], data[_LESIONS]

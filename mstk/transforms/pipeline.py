@@ -11,7 +11,9 @@ from mstk.transforms.contrast import Appearance, RandContrastd
 from mstk.transforms.intensity import RandFieldNoised, RandShiftScaled
 from mstk.transforms.pasting import Piece, RandPasted, cut_pieces
 from mstk.transforms.patches import ListCentresd, RandPatchd
+from mstk.transforms.slices import RandSlicePatchd
 from mstk.transforms.spatial import RandFlipTurnd, RandWarpd
+from mstk.transforms.tone import RandToned
 
 
 class Pipeline:
@@ -35,7 +37,9 @@ class Pipeline:
         """Cuts a patch and augments it, with a random state of its own."""
         recipe, amounts = self._recipe, self._recipe.augmentation
         dims = recipe.network.spatial_dims
-        chain: list[Transform] = [ListCentresd(recipe, self.appearance), RandPatchd(recipe)]
+        cut = RandSlicePatchd(recipe) if recipe.slices.used else RandPatchd(recipe)
+        mirror_axes = [] if recipe.slices.used else recipe.mirror_axes  # Those are cut mirrored.
+        chain: list[Transform] = [ListCentresd(recipe, self.appearance), cut]
         if self.appearance:
             chain.append(RandPasted(self._pieces, self.appearance, recipe))
             chain.append(RandContrastd(self.appearance, recipe.contrast.tissue_factors))
@@ -46,9 +50,7 @@ class Pipeline:
                 amounts.intensity_scale,
                 amounts.intensity_probability,
             ),
-            RandFlipTurnd(
-                dims, recipe.mirror_axes, amounts.flip_probability, amounts.turn_probability
-            ),
+            RandFlipTurnd(dims, mirror_axes, amounts.flip_probability, amounts.turn_probability),
         ]
         affine = RandWarpd(recipe.volume_spacing[:dims], amounts.rotation_degrees, amounts.zoom)
         shares = [amounts.basic_share, amounts.affine_share]
@@ -56,4 +58,6 @@ class Pipeline:
         chain.append(either)
         if amounts.bias_field or amounts.noise:
             chain.append(RandFieldNoised(self._channels, amounts.bias_field, amounts.noise))
+        if recipe.slices.used:
+            chain.append(RandToned(self._channels, recipe.slices))
         return Compose(chain)

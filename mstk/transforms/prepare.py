@@ -10,7 +10,7 @@ from mstk.config.recipe import Preprocessing
 from mstk.images.geometry import Grid, Placement, bounding_box
 from mstk.lesions.voxels import scan_support
 from mstk.transforms.depth import depth
-from mstk.transforms.normalise import flatten, normalise
+from mstk.transforms.normalise import flatten, normalise, standardise
 
 IGNORED = 255
 """The class number of voxels that count in no loss."""
@@ -28,7 +28,7 @@ class PreparedScan:
     placement: Placement
 
     def restore(self, volume: NDArray) -> NDArray[np.float32]:
-        """A volume on the network's grid, read at the support's voxels in C order."""
+        """A volume in the network's orientation, read at the support's voxels in C order."""
         return self.placement.to_box(volume)[self.support[self.placement.box]]
 
     def place_truth(
@@ -48,15 +48,26 @@ class PreparedScan:
 
 
 def prepare_scan(
-    channels: Sequence[NDArray[np.float32]], grid: Grid, settings: Preprocessing
+    channels: Sequence[NDArray[np.float32]],
+    grid: Grid,
+    settings: Preprocessing,
+    size: Sequence[int] = (),
 ) -> PreparedScan:
-    """Crop to the non-zero voxels, turn and resample, and normalise each channel over its own."""
+    """Crop to the non-zero voxels, turn and resample, and normalise each channel over its own.
+
+    `size` is `settings.size` with a side for each of the network's axes.
+    """
     support = scan_support(channels)
     box = bounding_box(support)
-    placement = Placement.plan(grid, box, settings.orientation, settings.spacing_mm)
+    placement = Placement.plan(grid, box, settings.orientation, settings.spacing_mm, size)
     image = np.empty((len(channels) + settings.depth, *placement.shape), np.float32)
-    for target, channel in zip(image, channels, strict=False):
-        target[:] = placement.to_network(normalise(channel[box], settings.normalisation))
+    if len(settings.spacing_mm or size) == 2:  # A 2D network reads slice after slice.
+        image = np.moveaxis(image.reshape(len(image), -1, *placement.shape[:2]), 1, 3)
+    for index, (target, channel) in enumerate(zip(image, channels, strict=False)):
+        if settings.normalisation == "fixed":
+            target[:] = placement.to_network(standardise(channel[box], settings, index))
+        else:
+            target[:] = placement.to_network(normalise(channel[box], settings.normalisation))
         if settings.normalisation == "tissue":
             flatten(target, placement.spacing_mm)
     if settings.depth:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from mstk.lesions.components import Lesions, group_voxels
 from mstk.lesions.voxels import unite
-from mstk.uncertainty.ensemble import Ensemble, Segmentation
+from mstk.uncertainty.ensemble import Ensemble, Segmentation, take
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,5 +46,5 @@ def _of_class(ensemble: Ensemble, segmentation: Segmentation, taken: NDArray) ->
     found = group_voxels(
         unite(alone), ensemble.support.shape, connectivity=segmentation.connectivity
     )
-    probability = ensemble.mean[segmentation.class_index].take(ensemble.positions(found.voxels))
+    probability = take(ensemble.mean[segmentation.class_index], ensemble.positions(found.voxels))
     return Candidates(found, support(found, alone), found.means(probability))

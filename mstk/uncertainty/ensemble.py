@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mstk.errors import InputError
-from mstk.lesions.components import Lesions, group_voxels
+from mstk.lesions.components import Lesions, group_voxels, largest_filled
 from mstk.lesions.decision import decide
 from mstk.lesions.overlap import OverlapTable
 from mstk.lesions.voxels import VoxelIndex, transposed
@@ -121,10 +121,18 @@ class Ensemble:
         return volume
 
     def lesions(
-        self, *, threshold: float = 0.5, min_size: int = 3, connectivity: int = 18
+        self,
+        *,
+        threshold: float = 0.5,
+        min_size: int = 3,
+        connectivity: int = 18,
+        largest_region: bool = False,
     ) -> list[Lesions]:
-        """The lesions of the mean probability, for each class."""
-        return self._lesions_of(self.mean, threshold, min_size, connectivity)
+        """The lesions of the mean probability, for each class.
+
+        `largest_region` keeps only the largest of each class, and fills its holes.
+        """
+        return self._lesions_of(self.mean, threshold, min_size, connectivity, largest_region)
 
     def segment(
         self,
@@ -132,6 +140,7 @@ class Ensemble:
         threshold: float = 0.5,
         min_size: int = 3,
         connectivity: int = 18,
+        largest_region: bool = False,
         member_thresholds: Sequence[float] | None = None,
         lesions: Sequence[Lesions] | None = None,
     ) -> list[Segmentation]:
@@ -153,7 +162,8 @@ class Ensemble:
             cuts.append((self.mean, threshold))
         else:
             min_size = min(int(each.sizes.min(initial=min_size)) for each in lesions)
-        masks = in_parallel(lambda cut: self._lesions_of(*cut, min_size, connectivity), cuts)
+        rule = (min_size, connectivity, largest_region)
+        masks = in_parallel(lambda cut: self._lesions_of(cut[0], cut[1], *rule), cuts)
         own = masks.pop() if lesions is None else lesions
         return [
             Segmentation(index, connectivity, own[index], found[:count], found[count:])
@@ -161,7 +171,12 @@ class Ensemble:
         ]
 
     def _lesions_of(
-        self, probabilities: NDArray, threshold: float, min_size: int, connectivity: int
+        self,
+        probabilities: NDArray,
+        threshold: float,
+        min_size: int,
+        connectivity: int,
+        largest_region: bool,
     ) -> list[Lesions]:
         shape, classes = self.support.shape, []
         for places in decide(probabilities, threshold):
@@ -171,6 +186,9 @@ class Ensemble:
             classes.append(
                 group_voxels(voxels, shape, connectivity=connectivity, min_size=min_size)
             )
+        for index in range(len(classes)) if largest_region else ():
+            others = [each.voxels for each in classes if each is not classes[index]]
+            classes[index] = largest_filled(classes[index], others)
         return classes
 
     def _in_order(self, volume: NDArray) -> NDArray:

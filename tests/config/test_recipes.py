@@ -12,6 +12,7 @@ def test_each_built_in_recipe_names_its_network():
     assert {name: load_recipe(name).network.name for name in built_in_recipes()} == {
         "lesions": "lean", "cortical": "unet", "cortical-mcdp": "unet",
         "resunet": "resunet", "dynunet": "dynunet", "segresnet": "segresnet",
+        "spinal-cord": "lean", "skin": "improved-unet", "slicewise": "smallunet",
     }  # fmt: skip
 
 
@@ -23,14 +24,14 @@ def test_cortical_recipes_hold_the_published_values(name, members, dropout, samp
     recipe = load_recipe(name)
     assert (recipe.members, recipe.inference.samples) == (members, samples)
     assert list(recipe.network.model_dump().values()) == [
-        "unet", 3, (32, 64, 128, 256), ((2,),) * 3, "batch", 0, dropout,
+        "unet", 3, (32, 64, 128, 256), ((2,),) * 3, "batch", 0, dropout, 0.1,
     ]  # fmt: skip
     assert list(recipe.patches.model_dump().values()) == [(96,), (128,), 0.8, 1, 32, 8]
     assert list(recipe.augmentation.model_dump().values()) == [
         0.4, 0.1, 0.3, 0.1, 0.1, 0, 0, 0.5, 0.5, 9, 0.1,
     ]  # fmt: skip
-    assert list(recipe.loss.model_dump().values()) == [2e5, 2, 0, 0.5]
-    assert list(recipe.preprocessing.model_dump().values())[2:] == ["zscore", 0, False, (0, 1, 2)]
+    assert list(recipe.loss.model_dump().values())[:4] == [2e5, 2, 0, 0.5]
+    assert list(recipe.preprocessing.model_dump().values())[2:6] == ["zscore", 0, False, (0, 1, 2)]
     assert (recipe.contrast.used, recipe.validation.tuned, recipe.flips) == (False, (), [])
     assert list(recipe.optimiser.model_dump().values()) == [1e-2, None, 0.2, 0.3, 0.01, 0]
     assert list(recipe.schedule.model_dump().values()) == [

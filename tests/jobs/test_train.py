@@ -147,7 +147,9 @@ def test_the_test_split_is_never_opened_and_tensorboard_gets_the_log(tmp_path):
     jobs.train(cases, out=out, overrides=TINY, members=1, steps=6, tensorboard=True)
     plan = json.loads((out / "training.json").read_text())
     assert (plan["training_ids"], plan["validation_ids"]) == (["s0"], ["s1"])
-    events = EventAccumulator(str(out / "tensorboard" / "member-1")).Reload().Scalars("loss")
+    events = (
+        EventAccumulator(str(out / "tensorboard" / "member-1")).Reload().Scalars("loss_training")
+    )
     losses = [float(row["loss"]) for row in read_csv(out / "training_log.csv")]
     assert [event.value for event in events] == pytest.approx(losses)
 

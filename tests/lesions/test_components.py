@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
+from scipy import ndimage
 
-from mstk.lesions.components import find_lesions
+from mstk.lesions.components import find_lesions, largest_filled
 from mstk.lesions.decision import decide
 from mstk.lesions.overlap import OverlapTable, touching
 from tests import literal
@@ -63,3 +64,17 @@ def test_a_table_of_more_lesions_than_one_integer_can_code():
         (i, j, len(a & b)) for i, a in enumerate(first) for j, b in enumerate(last) if a & b
     }
     assert set(zip(pairs.first, pairs.second, pairs.shared, strict=True)) == expected
+
+
+@pytest.mark.parametrize("shape", [(30, 26, 1), (30, 26), (14, 12, 13)])
+@pytest.mark.parametrize("seed", range(4))
+def test_the_largest_region_is_filled_like_scipys_but_for_other_classes(shape, seed):
+    generator = np.random.default_rng(seed)
+    mask = generator.random(shape) < 0.7
+    others = ~mask & (generator.random(shape) < 0.3)
+    numbers, _ = ndimage.label(mask.squeeze())
+    largest = numbers == np.bincount(numbers[numbers > 0]).argmax()
+    expected = ndimage.binary_fill_holes(largest).reshape(shape) & ~others
+    found = largest_filled(find_lesions(mask, connectivity=6), [np.flatnonzero(others)])
+    assert np.array_equal(found.voxels, np.flatnonzero(expected))
+    assert found.sizes.tolist() == [expected.sum()] > [largest.sum()]

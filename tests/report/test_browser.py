@@ -193,13 +193,14 @@ def test_without_webgl_the_thumbnails_serve_and_tables_sort(browser, tmp_path):
 
 
 def test_a_photograph_is_shown_in_colour_and_unmirrored(browser, tmp_path):
-    members = np.zeros((60, 40, 1, 2), np.float32)
-    members[5:15, 4:10] = 0.9
-    images = {"members": members}
-    for name, value in (("red", 200), ("green", 120), ("blue", 60)):
-        images[name] = np.where(members[..., 0] > 0, 220, value).astype(np.uint8)
-        images[name][0, 0] += 1  # no constant background
-    row = {name: save(tmp_path / f"{name}.nii", values) for name, values in images.items()}
+    photograph = np.full((40, 60, 3), (200, 120, 60), np.uint8)
+    photograph[4:10, 5:15] = 255
+    Image.fromarray(photograph).save(tmp_path / "photo.png")
+    for name in ("a", "b"):
+        Image.fromarray((photograph[..., 0] == 255) * np.uint8(230)).save(
+            tmp_path / f"m-{name}.png"
+        )
+    row = {"image": "photo.png", "members": "m-*.png"}
     table = write_csv(tmp_path / "cases.csv", [{"id": "skin", **row}])
     results = jobs.uncertainty(table, out=tmp_path / "results").folder
     with opened(browser, jobs.report(results, out=tmp_path / "report").folder) as page:
@@ -212,8 +213,6 @@ def test_a_photograph_is_shown_in_colour_and_unmirrored(browser, tmp_path):
     height, width = pixels.shape[:2]
     assert width / height == pytest.approx(1.5, abs=0.01)
     assert pixels[height * 7 // 40, width // 6].min() > 230
-    assert pixels[height // 2, width // 2] == pytest.approx(
-        np.array([200, 120, 60]) * 255 / 221, abs=6
-    )
+    assert pixels[height // 2, width // 2] == pytest.approx(np.array([200, 120, 60]), abs=6)
     assert (marker["x"] + 22 - box["x"]) / width == pytest.approx(1 / 6, abs=0.02)
     assert (marker["y"] + 22 - box["y"]) / height == pytest.approx(7 / 40, abs=0.02)

@@ -1,6 +1,6 @@
 import pytest
 import torch
-from monai.losses import FocalLoss, TverskyLoss
+from monai.losses import DiceLoss, FocalLoss, TverskyLoss
 
 from mstk.config.recipe import Loss
 from mstk.training.loss import segmentation_loss
@@ -46,3 +46,40 @@ def test_ignored_voxels_count_in_no_term(outputs):
     actual.backward()
     assert logits.grad[0].all()
     assert not logits.grad[1].any()
+
+
+@pytest.mark.parametrize("outputs", [1, 2, 4])
+def test_cross_entropy_is_torchs(outputs):
+    logits, numbers = example(outputs)
+    expected = (
+        torch.nn.functional.binary_cross_entropy_with_logits(logits, numbers.float())
+        if outputs == 1
+        else torch.nn.functional.cross_entropy(logits, numbers[:, 0].long())
+    )
+    settings = Loss(focal_weight=1, focal_gamma=0, dice_weight=0, miss_weight=0.5)
+    assert segmentation_loss(logits, numbers, settings).item() == pytest.approx(expected.item())
+
+
+@pytest.mark.parametrize("outputs", [1, 4])
+@pytest.mark.parametrize("squared", [False, True])
+@pytest.mark.parametrize("per_patch", [False, True])
+def test_the_dice_loss_is_monais_over_the_foreground(outputs, squared, per_patch):
+    logits, numbers = example(outputs)
+    many = outputs > 1
+    expected = DiceLoss(
+        include_background=not many, to_onehot_y=many, softmax=many, sigmoid=not many,
+        squared_pred=squared, batch=not per_patch, smooth_nr=3, smooth_dr=3,
+    )(logits, numbers.float())  # fmt: skip
+    settings = Loss(
+        focal_weight=0, focal_gamma=0, dice_weight=1, miss_weight=0.5,
+        dice_smoothing=3, dice_squared=squared, dice_per_patch=per_patch,
+    )  # fmt: skip
+    actual = segmentation_loss(logits, numbers, settings)
+    assert actual.item() == pytest.approx(expected.item(), rel=1e-5)
+
+
+def test_the_focal_loss_of_several_classes_is_the_sum_of_monais():
+    logits, numbers = example(3)
+    expected = 3 * FocalLoss(gamma=2, to_onehot_y=True, use_softmax=True)(logits, numbers)
+    settings = Loss(focal_weight=1, focal_gamma=2, dice_weight=0, miss_weight=0.5)
+    assert segmentation_loss(logits, numbers, settings).item() == pytest.approx(expected.item())

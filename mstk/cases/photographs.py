@@ -1,0 +1,127 @@
+"""A folder of photographs and their masks, laid out as in the ISIC challenges or the like."""
+
+import logging
+import os
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from mstk.cases.table import Case, CaseTable, is_image_name, split_name
+from mstk.config.model import Model
+from mstk.config.plan import TrainingPlan
+from mstk.config.run import Run
+from mstk.errors import InputError, some_of
+from mstk.images.pictures import is_picture
+from mstk.images.signed import is_signed
+
+logger = logging.getLogger(__name__)
+
+CHANNEL = "image"
+_MASK_ENDING = re.compile(r"[_-](segmentation|mask)$", re.IGNORECASE)
+_MASK_FOLDER = re.compile(
+    r"(?<![a-z])(ground[ _-]?truths?|masks?|labels?|segmentations?|annotations?)(?![a-z])",
+    re.IGNORECASE,
+)
+_PHOTOGRAPH_FOLDER = re.compile(r"(?<![a-z])(images?|photos?|input|data)(?![a-z])", re.IGNORECASE)
+_SPLIT = re.compile(r"(?<![a-z])(train(ing)?|val(id|idation)?|test(ing)?)(?![a-z])", re.IGNORECASE)
+_OF_OTHER_TASKS = re.compile(r"_superpixels$|_attribute_", re.IGNORECASE)
+_OUTPUT_RECORDS = {Run.FILE, Model.FILE, TrainingPlan.FILE}
+
+_Key = tuple[str, str]
+"""A photograph's split, and its name in lower case."""
+
+
+def read_photographs(folder: Path, channel: str | None = None) -> CaseTable | None:
+    """The photographs in and below a folder; None if it has none, or other images too.
+
+    A mask is paired by name, within the split that the names of its folders give.
+    """
+    files = list(_images_in(folder))
+    if not all(map(is_picture, files)):
+        return None
+    photographs = _by_key((file for file in files if not _is_mask(file)), folder)
+    if not photographs:
+        return None
+    masks = _by_key((f for f in files if _is_mask(f) and not is_signed(folder / f)), folder)
+    if orphans := [folder / file for key, file in masks.items() if key not in photographs]:
+        logger.warning("These masks have no photograph of their name: %s.", some_of(orphans))
+    masks = masks or _masks_beside(folder)
+    # A challenge's training folder on its own is a data set that has not been split.
+    has_splits = bool({split for split, _ in photographs} - {"", "train"})
+    names, column, cases = Counter(name for _, name in photographs), channel or CHANNEL, []
+    for (split, name), file in photographs.items():
+        cells = {"id": file.stem if names[name] == 1 else f"{split}-{file.stem}"}
+        cells |= {"split": split} if has_splits else {}
+        cells[column] = file.as_posix()
+        if masks:
+            cells["label"] = masks[split, name].as_posix() if (split, name) in masks else ""
+        cases.append(Case(cells, folder))
+    return CaseTable(folder, {name: name for name in cases[0].cells}, tuple(cases))
+
+
+def _images_in(root: Path) -> Iterator[Path]:
+    """Their paths from `root`, sorted. Hidden files and mstk's own output folders are left out."""
+    visited: set[str] = set()
+    for folder, below, names in os.walk(root, followlinks=True):
+        below[:] = sorted(name for name in below if not name.startswith("."))
+        if _OUTPUT_RECORDS.intersection(names) or (real := os.path.realpath(folder)) in visited:
+            below.clear()
+            continue
+        visited.add(real)
+        inner = Path(folder).relative_to(root)
+        for file in (inner / name for name in sorted(names) if is_image_name(name)):
+            if not (file.name.startswith(".") or _OF_OTHER_TASKS.search(file.stem)):
+                yield file
+
+
+def _is_mask(file: Path) -> bool:
+    """It goes by the nearest folder, since one further up may hold a whole "segmentation" task."""
+    in_masks = _MASK_FOLDER.search(_SPLIT.sub("", _nearest_named(file.parent.parts)))
+    return bool(_MASK_ENDING.search(file.stem) or in_masks)
+
+
+def _nearest_named(folders: Sequence[str]) -> str:
+    """The last of the folders whose name is more than a split."""
+    return next((name for name in reversed(folders) if not _SPLIT.fullmatch(name)), "")
+
+
+def _split_of(folders: Sequence[str]) -> str:
+    words = [found[0] for name in folders for found in _SPLIT.finditer(name)]
+    return split_name(words[-1]) if words else ""
+
+
+def _by_key(files: Iterable[Path], folder: Path) -> dict[_Key, Path]:
+    found: dict[_Key, Path] = {}
+    for file in files:
+        key = (_split_of(file.parent.parts), _MASK_ENDING.sub("", file.stem).lower())
+        if found.setdefault(key, file) != file:
+            raise InputError(
+                f"{folder / found[key]} and {folder / file} have the same name. Move one of them "
+                "away, or give a folder that holds only one."
+            )
+    return found
+
+
+def _masks_beside(folder: Path) -> dict[_Key, Path]:
+    """Those in a folder such as `masks` or `…_GroundTruth`, next to one of photographs alone."""
+    own = folder.resolve()
+    if not (_PHOTOGRAPH_FOLDER.search(own.name) and os.access(own.parent, os.R_OK)):
+        return {}
+    files = [
+        other / file
+        for other in sorted(own.parent.iterdir())
+        if _MASK_FOLDER.search(other.name)
+        and _data_set(other.name, _MASK_FOLDER) == _data_set(own.name, _PHOTOGRAPH_FOLDER)
+        for file in _images_in(other)
+        if is_picture(file) and other != own
+    ]
+    masks = _by_key((Path(file.name) for file in files if not is_signed(file)), folder)
+    paths = {file.name: Path(os.path.relpath(file, own)) for file in files}
+    return {key: paths[file.name] for key, file in masks.items()}
+
+
+def _data_set(name: str, kind: re.Pattern[str]) -> tuple[str, str, bool]:
+    """What the names of two folders share if they belong together."""
+    first_word = re.split("[ _]", kind.sub("", name).strip(" _-").lower())[0]
+    return first_word, _split_of([name]), name.endswith("_x2")

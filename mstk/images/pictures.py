@@ -1,0 +1,167 @@
+"""Reads and writes JPEG and PNG files, as single slices of shape (width, height, 1).
+
+Pixels are taken as they are stored. An EXIF rotation is not applied, since a mask has none.
+"""
+
+import os
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+from PIL.PngImagePlugin import PngInfo
+
+from mstk.errors import InputError
+from mstk.images.geometry import Grid
+
+SUFFIXES = (".jpg", ".jpeg", ".png")
+COLOURS = ("red", "green", "blue")
+_BLACK = np.float32(1e-3)  # 0 would mean "outside the scan", and a photograph has no outside.
+_MOST_LABELS = 32
+_NEAR_END, _LEAST_NEAR_ENDS = 32, 0.9
+_REDUCING_GAP = 3
+_NOTE = "Comment"
+
+
+@dataclass(frozen=True, eq=False)
+class PictureFile:
+    """A picture whose header has been read. Each reader takes the `grid` to resize it to."""
+
+    path: Path
+    grid: Grid
+    note: str
+    volumes: ClassVar[int] = 1
+
+    def check(self) -> None:
+        """A picture's header does not tell whether it is whole. Reading it does."""
+
+    def read(self) -> NDArray:
+        """One value a pixel: its grey level, its index in a palette, or its brightest colour."""
+        with _opened(self.path) as image:
+            return _as_slice(_levels(image))
+
+    def read_colours(self, grid: Grid) -> list[NDArray[np.float32]]:
+        """The `COLOURS`, from just above 0 to 255."""
+        sides = (grid.shape[0], grid.shape[1])
+        with _opened(self.path) as image:
+            # A JPEG is decoded at a fraction of its size, of which `box` is the true extent.
+            least = (_REDUCING_GAP * sides[0], _REDUCING_GAP * sides[1])
+            _, box = image.draft("RGB", least) or (None, None)
+            if image.mode.startswith("I"):  # 16 bits, which Pillow would clip to 8
+                image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+            planes = _resized(image.convert("RGB"), sides, box).split()
+        return [np.maximum(_as_slice(plane), _BLACK) for plane in planes]
+
+    def read_mask(self, grid: Grid) -> NDArray:
+        """Labels. On a smaller grid, a pixel takes the one that covers most of it."""
+        with _opened(self.path) as image:
+            levels, values = self._labels(image)
+        sides = (grid.shape[0], grid.shape[1])
+        if levels.shape == sides[::-1]:
+            return _as_slice(levels)
+        shares = [
+            _resized(Image.fromarray((levels == value) * np.uint8(255)), sides) for value in values
+        ]
+        return _as_slice(values[np.array(shares).argmax(axis=0)])
+
+    def _labels(self, image: Image.Image) -> tuple[NDArray, NDArray]:
+        """The label of each pixel, and all that occur."""
+        levels = _levels(image)
+        if levels.dtype != np.uint8:
+            return levels, np.unique(levels)
+        counts = np.array(Image.fromarray(levels).histogram())
+        values = np.flatnonzero(counts).astype(np.uint8)
+        if image.format != "JPEG" and len(values) <= _MOST_LABELS:
+            if len(image.getbands()) > 2 and _has_several_hues(image):
+                raise InputError(
+                    f"{self.path} is a mask in several colours. Save it with one grey level or "
+                    "palette entry for each class."
+                )
+            return levels, values
+        # Compression or a soft brush has blurred the edges of a black and white mask.
+        if counts[_NEAR_END:-_NEAR_END].sum() > (1 - _LEAST_NEAR_ENDS) * levels.size:
+            raise InputError(
+                f"{self.path} is no mask: it has {len(values)} grey levels. Apply a threshold to "
+                "it, and save it as a PNG."
+            )
+        return (levels >= 128) * np.uint8(255), np.array([0, 255], np.uint8)
+
+
+def is_picture(path: Path | str) -> bool:
+    """Whether a name ends like a JPEG or PNG file."""
+    return str(path).lower().endswith(SUFFIXES)
+
+
+def open_picture(path: Path) -> PictureFile:
+    """Read the header of a picture."""
+    if not os.path.isfile(path):  # noqa: PTH113  Path.is_file raises on a name that is too long.
+        raise InputError(f"{path} does not exist. Correct the path or restore the file.")
+    with _opened(path) as image:
+        return PictureFile(path, Grid.of_photograph(*image.size), str(image.info.get(_NOTE, "")))
+
+
+def write_png(path: Path, values: NDArray, note: str = "") -> None:
+    """Write a slice of whole numbers: with 8 bits if that is their type, and else with 16."""
+    kind, text = np.uint8 if values.dtype == np.uint8 else np.uint16, PngInfo()
+    if note:
+        text.add_text(_NOTE, note)
+    image = Image.fromarray(np.ascontiguousarray(values[:, :, 0].T, kind))
+    image.save(path, compress_level=1, compress_type=zlib.Z_RLE, pnginfo=text)
+
+
+def _levels(image: Image.Image) -> NDArray:
+    if image.mode == "P" and not _is_grey(image.getpalette() or []):
+        return np.asarray(image)
+    if image.mode in ("1", "P"):
+        image = image.convert("L")
+    pixels = np.asarray(image)
+    if pixels.ndim == 2:
+        return pixels
+    if image.mode not in ("LA", "RGBA"):
+        return pixels.max(axis=2)
+    levels, opacity = pixels[..., :-1].max(axis=2), pixels[..., -1]
+    # Black paint on a transparent layer is a mask too.
+    return levels * (opacity > 127) if levels.any() or opacity.all() else opacity
+
+
+def _is_grey(palette: list[int]) -> bool:
+    return palette[::3] == palette[1::3] == palette[2::3]
+
+
+def _has_several_hues(image: Image.Image) -> bool:
+    found = image.convert("RGB").getcolors(256) or []
+    colours = {tuple(np.atleast_1d(colour)) for _, colour in found} - {(0, 0, 0)}
+    return len(colours) > 1 and any(len(set(colour)) > 1 for colour in colours)
+
+
+def _resized(
+    image: Image.Image, sides: tuple[int, int], box: tuple[float, float, float, float] | None = None
+) -> Image.Image:
+    return image.resize(sides, Image.Resampling.BILINEAR, box, _REDUCING_GAP)
+
+
+def _as_slice(rows: Image.Image | NDArray) -> NDArray:
+    return np.asarray(rows).T[:, :, None]
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Image.Image]:
+    try:
+        with Image.open(path, formats=("JPEG", "PNG")) as image:
+            yield image
+    except InputError:
+        raise
+    except PermissionError:
+        raise InputError(f"{path} may not be read. Check its permissions.") from None
+    except Image.DecompressionBombError:
+        most = 2 * (Image.MAX_IMAGE_PIXELS or 0)
+        raise InputError(f"{path} has over {most:,} pixels, the limit. Scale it down.") from None
+    except (OSError, SyntaxError, ValueError):
+        raise InputError(
+            f"{path} is truncated, damaged, or no JPEG or PNG. Copy or export it again."
+        ) from None

@@ -1,0 +1,134 @@
+"""`mstk segment`."""
+
+import logging
+import os
+import re
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import quote
+
+import numpy as np
+
+from mstk.allocator import reuse_freed_memory
+from mstk.cases.sources import read_for_model
+from mstk.cases.table import Case, CaseTable, image_stem, is_image_name
+from mstk.config.model import Model
+from mstk.errors import InputError, some_of
+from mstk.files import PathLike, check_output
+from mstk.images import nifti, pictures
+from mstk.images.signed import is_signed, write_signed
+from mstk.jobs.case_logits import check_case, open_model
+from mstk.jobs.cohort import Cohort
+from mstk.jobs.familiarity import Traits, warn_if_unlike
+from mstk.jobs.model_options import with_options
+from mstk.progress import Progress, no_progress
+from mstk.uncertainty.ensemble import Ensemble
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Segmented:
+    """The masks' `files` for each case that is done, and a message for each failure."""
+
+    files: Mapping[str, tuple[Path, ...]]
+    failures: Mapping[str, str]
+
+
+@reuse_freed_memory()
+def segment(
+    model: PathLike,
+    scans: PathLike,
+    *,
+    output: PathLike | None = None,
+    tag: str | None = None,
+    weights: str | None = None,
+    largest_region: bool | None = None,
+    overwrite: bool = False,
+    precision: str = "auto",
+    device: str = "auto",
+    progress: Progress = no_progress,
+) -> Segmented:
+    """Write a mask per class for a scan or photograph, or for all of a table, list or folder.
+
+    They are those of `predict`, named `<stem>[_<tag>]_<class>_seg<extension>`. `output` is their
+    folder, or a path that gives the folder, stem and extension; by default the scan's own.
+    A file that is not an unedited mask from here is replaced only with `overwrite`.
+    """
+    folder = Path(model)
+    settings = with_options(Model.load(folder), weights=weights, largest_region=largest_region)
+    table = read_for_model(scans, settings.channels)
+    if tag and re.search(r"[/\\\0]", tag):
+        raise InputError(f"--tag is '{tag}'. Give a word that can be part of a file name.")
+    is_single = is_image_name(os.fspath(scans))
+    files = {case.id: _file_names(case, settings, output, tag, is_single) for case in table.cases}
+    _check_files(files, table, overwrite)
+
+    from mstk.networks.backend import Backend
+
+    backend, cohort = Backend.choose(device, precision), Cohort(table.cases, progress)
+    checked = cohort.run("Checking", lambda case: check_case(case, settings))
+
+    def write(case: Case) -> tuple[Path, ...]:
+        grid, rule = checked[case.id].grid, settings.mask
+        scan, members = run_model(checked[case.id])
+        if not grid.is_photograph:
+            warn_if_unlike(case.id, settings, Traits.of(scan, grid, settings.preprocessing))
+        members = members.enlarged()
+        found = Ensemble.from_logits(members.support, members.logits).lesions(
+            **rule.on_voxels_of(grid.voxel_volume_mm3)
+        )
+        for path, lesions in zip(files[case.id], found, strict=True):
+            mask = np.zeros(grid.shape, np.uint8)
+            mask.ravel()[lesions.voxels] = 255 if grid.is_photograph else 1
+            write_signed(path, np.asfortranarray(mask), grid)
+        return files[case.id]
+
+    with open_model(settings, folder, backend) as run_model:
+        return Segmented(cohort.run("Segmenting", write), cohort.failures)
+
+
+def _file_names(
+    case: Case, model: Model, output: PathLike | None, tag: str | None, is_single: bool
+) -> tuple[Path, ...]:
+    like = case.path(model.channels[0])
+    if output is not None:
+        text, path = os.fspath(output), Path(output)
+        is_folder = not is_single or path.is_dir() or text.endswith(("/", os.sep))
+        if not is_single and is_image_name(text):
+            raise InputError(f"--output is {text}, and there may be many scans. Give a folder.")
+        own = like.name[len(image_stem(like.name)) :]
+        like = path / like.name if is_folder else path if is_image_name(text) else Path(text + own)
+    stem = image_stem(like.name)
+    extension, readable = like.name[len(stem) :], (nifti.SUFFIXES, pictures.SUFFIXES)
+    if output is not None and extension.lower() not in readable[model.for_photographs]:
+        written = "PNG" if model.for_photographs else "NIfTI"
+        raise InputError(f"{like} is no name for the masks of this model, which are {written}.")
+    stem += f"_{tag}" if tag else ""
+    names = [f"_{quote(each.name, safe='+ ')}" for each in model.classes]
+    if model.for_photographs:
+        names = names if len(names) > 1 else [""]
+        return tuple(like.with_name(f"{stem}{name}_segmentation.png") for name in names)
+    return tuple(like.with_name(f"{stem}{name}_seg{extension}") for name in names)
+
+
+def _check_files(files: Mapping[str, tuple[Path, ...]], table: CaseTable, overwrite: bool) -> None:
+    paths = [path for each in files.values() for path in each]
+    if twice := [path for path, uses in Counter(paths).items() if uses > 1]:
+        raise InputError(
+            f"Several scans would be written to {some_of(twice)}. Leave out --output, or use "
+            "`mstk predict`."
+        )
+    for folder in {path.parent for path in paths}:
+        check_output(folder, [], ours=True)
+    theirs = [path for path in paths if path.exists() and not is_signed(path)]
+    if theirs and not overwrite:
+        raise InputError(
+            f"{some_of(theirs)} would be lost, and mstk did not write it so. Give another "
+            "--output or --tag, or --overwrite."
+        )
+    inputs = {path.resolve() for path in table.files()} if theirs else set()
+    if clashes := [path for path in theirs if path.resolve() in inputs]:
+        raise InputError(f"{some_of(clashes)} is an input. Give another --output or --tag.")
