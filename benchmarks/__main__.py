@@ -5,11 +5,21 @@ import os
 import tempfile
 from pathlib import Path
 
-from benchmarks import explanation, matching, prediction, radiomics, report, training, uncertainty
+from benchmarks import (
+    explanation,
+    matching,
+    planar,
+    prediction,
+    radiomics,
+    report,
+    training,
+    uncertainty,
+)
 from benchmarks.measure import apart, describe_machine
 
 SUITES = {
     "prediction": prediction.run,
+    "planar": planar.run,
     "training": training.run,
     "uncertainty": uncertainty.run,
     "matching": matching.run,

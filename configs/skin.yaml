@@ -2,20 +2,20 @@
 network:
   name: improved-unet
   spatial_dims: 2
-  norm: batch
+  norm: batch  # The paper's instance norm scored the same, and takes longer.
 
 preprocessing:
   orientation: null
   size: 128
+  normalisation: fixed
   means: auto
   deviations: auto
-  normalisation: fixed
   smoothing_mm: 0
   depth: false
   mirror_axes: [0, 1]
 
 patches:
-  per_scan: 1
+  per_scan: 3
   batch_size: 16
 
 contrast:
@@ -25,8 +25,8 @@ augmentation:
   basic_share: 1
   affine_share: 0
   intensity_probability: 0.5
-  intensity_shift: 0.2
-  intensity_scale: 0.2
+  intensity_shift: 0.4
+  intensity_scale: 0.3
   bias_field: 0
   noise: 0
   turn_probability: 0.75
@@ -53,7 +53,7 @@ optimiser:
   output_bias: -1
 
 schedule:
-  epochs: 40
+  epochs: 12
 
 validation:
   best_by: dsc
@@ -62,6 +62,9 @@ validation:
 
 inference:
   window: auto
+  flips: true
+  weights: best
 
 mask:
   min_size: 0
+  largest_region: true

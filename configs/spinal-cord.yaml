@@ -1,7 +1,6 @@
 # Grey and white matter, or other classes, on axial slices of spinal cord MRI.
 network:
   spatial_dims: 2
-  widths: [32, 48, 64, 96, 96]
 
 preprocessing:
   spacing_mm: [0.3, 0.3]
@@ -15,7 +14,7 @@ patches:
   block: 128
   lesion_share: 0.7
   size_power: 1
-  per_scan: 1600
+  per_scan: 800
   batch_size: 16
 
 contrast:

@@ -39,6 +39,7 @@ BRAIN = Survey((1, 1, 1), (140, 170, 140), False, 1, 30, 40, 0.3)
 
 _LEVELS, _SHORTEST_STRIDED = 3, 3.5
 _FIRST_WIDTHS = {"lean": 16, "unet": 32, "resunet": 16, "dynunet": 8, "segresnet": 8}
+_FLAT_LEAN_WIDTHS = (32, 48, 64, 96, 96)  # A slice has far fewer voxels than a volume.
 _MOST_SIDE_VOXELS, _FEWEST_LESION_VOXELS, _LEAST_COARSENING = 256, 4, 1.2
 _SMOOTHING_VOXELS, _MOST_SCALE_RATIO = 0.6, 2
 _SCANNER_VARIATION = {"intensity_probability": 0.8, "bias_field": 0.1, "noise": 0.04}
@@ -215,23 +216,27 @@ class _Planner:
         name = self._given("network.name") or "lean"
         widths, strides = self._given("network.widths"), self._given("network.strides")
         published = PUBLISHED.get(name)
-        usual_levels = len(published.widths) - 1 if published else _LEVELS
+        is_flat_lean = name == "lean" and len(spacing) == 2 and not strides
+        usual = published.widths if published else _FLAT_LEAN_WIDTHS * is_flat_lean
+        usual_levels = len(usual) - 1 if usual else _LEVELS
         levels = len(widths) - 1 if widths else len(strides) if strides else usual_levels
         if published:
             widths, strides = published.widths, [published.stride] * levels
         else:
             first = _FIRST_WIDTHS[name]
             widths = [first << level for level in range(levels + 1)]
-            if name == "lean":
+            if is_flat_lean:
+                widths = list(_FLAT_LEAN_WIDTHS)
+            elif name == "lean":
                 widths = [first * min(level + 1, levels) for level in range(levels + 1)]
             strides = [2] * levels if name == "segresnet" else _strides(levels, spacing, sides)
-        usual = f"as usual for {name}"
-        self._choose("network.widths", widths, usual)
-        self._choose("network.residual_units", 2 * (name == "resunet"), usual)
-        self._choose("network.norm", published.norms[0] if published else "batch", usual)
-        self._choose("network.norm_momentum", published.momentum if published else 0.1, usual)
+        reason = f"as usual for {name}"
+        self._choose("network.widths", widths, reason)
+        self._choose("network.residual_units", 2 * (name == "resunet"), reason)
+        self._choose("network.norm", published.norms[0] if published else "batch", reason)
+        self._choose("network.norm_momentum", published.momentum if published else 0.1, reason)
         waiting = "a thick axis waits for the others to catch up"
-        self._choose("network.strides", strides, usual if published else waiting)
+        self._choose("network.strides", strides, reason if published else waiting)
         values = {"network": self.draft.values.get("network")}
         return _NetworkAlone.parse(values, self.draft.source).network
 

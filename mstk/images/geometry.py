@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from typing import Self
+from typing import Any, Self
 
 import nibabel as nib
 import numpy as np
@@ -269,30 +269,33 @@ def resample(volume: NDArray, shape: Sequence[int]) -> NDArray[np.float32]:
     is skipped. This equals Pillow's bilinear resize, in any number of dimensions.
     """
     result = volume.astype(np.float32, copy=False)
-    for axis in np.argsort(np.divide(shape, volume.shape), kind="stable"):  # shrinking first
-        old, new = result.shape[axis], shape[axis]
-        if old == new:
-            continue
-        reach = max(old / new, 1.0)
-        centres = (np.arange(new) + 0.5) * old / new - 0.5
-        taps = np.floor(centres - reach).astype(int) + 1 + np.arange(math.ceil(2 * reach))[:, None]
-        weights = np.maximum(1 - abs(taps - centres) / reach, 0) * (taps >= 0) * (taps < old)
-        weights = (weights / weights.sum(axis=0)).astype(np.float32)
-        source, result = result, np.zeros_like(result, shape=_with(result.shape, axis, new))
-        for tap, weight in zip(taps, weights, strict=True):
-            part = source.take(tap, axis, mode="clip")
-            part *= weight.reshape(_with((1,) * volume.ndim, axis, new))
-            result += part
+    # Shrinking axes go first. Otherwise this order leaves the result laid out like the volume.
+    for axis in np.lexsort((np.abs(volume.strides), np.greater(shape, volume.shape))):
+        if (old := result.shape[axis]) != (new := shape[axis]):
+            others = (a for a in np.argsort(-np.abs(result.strides), kind="stable") if a != axis)
+            turned = result.transpose(order := [axis, *others])
+            rows = _resampling(old, new) @ turned.reshape(old, -1)
+            result = rows.reshape(new, *turned.shape[1:]).transpose(np.argsort(order))
     return result
+
+
+@lru_cache(maxsize=256)
+def _resampling(old: int, new: int) -> Any:
+    """The sparse matrix that resamples one axis."""
+    from scipy.sparse import csr_array  # slow to import
+
+    reach = max(old / new, 1.0)
+    centres = (np.arange(new)[:, None] + 0.5) * old / new - 0.5
+    taps = np.floor(centres - reach).astype(int) + 1 + np.arange(math.ceil(2 * reach))
+    weights = np.maximum(1 - abs(taps - centres) / reach, 0) * (taps >= 0) * (taps < old)
+    weights = (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
+    starts = np.arange(new + 1) * taps.shape[1]
+    return csr_array((weights.ravel(), taps.clip(0, old - 1).ravel(), starts), shape=(new, old))
 
 
 def describe(sides: Sequence[float]) -> str:
     """A shape or spacing as in ``182×218×182``."""
     return "×".join(f"{side:g}" for side in sides)
-
-
-def _with(shape: tuple[int, ...], axis: int, side: int) -> tuple[int, ...]:
-    return (*shape[:axis], side, *shape[axis + 1 :])
 
 
 def _undo(turn: NDArray) -> NDArray:

@@ -43,9 +43,12 @@ class MemberLogits:
         """These logits on the whole of `grid`."""
         if self.support.shape == self.grid.shape:
             return self
-        small = self.logits.reshape(*self.logits.shape[:2], *self.support.shape[:2])
-        logits = resample(small, (*small.shape[:2], *self.grid.shape[:2]))
-        flat = logits.reshape(*small.shape[:2], -1)
+        logits = np.empty((*self.logits.shape[:2], *self.grid.shape), np.float32)
+        for index in np.ndindex(self.logits.shape[:2]):
+            logits[index] = resample(
+                self.logits[index].reshape(self.support.shape), self.grid.shape
+            )
+        flat = logits.reshape(*logits.shape[:2], -1)
         return MemberLogits(self.grid, np.ones(self.grid.shape, bool), flat)
 
     def write(self, path: Path) -> None:

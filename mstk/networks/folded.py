@@ -6,12 +6,14 @@ from types import NoneType
 
 import torch
 from monai.networks.blocks import Convolution
+from monai.networks.layers import Conv
 from torch import nn
 from torch.nn import functional
 
 from mstk.networks.backend import Backend
 from mstk.networks.dropout import SeededDropout
 from mstk.networks.head import ThinHead, is_thin_head
+from mstk.networks.improved import Enlarging
 from mstk.networks.stand_ins import INSTANCE_NORMS, NormOfEach, swap_layers
 from mstk.networks.unet import BATCH_NORMS, CONVOLUTIONS
 
@@ -37,6 +39,9 @@ def fold(network: nn.Module, backend: Backend, *, sample: bool) -> nn.Module:
 def _fold_blocks(parent: nn.Module, backend: Backend) -> None:
     on_cpu = backend.device.type == "cpu"
     for name, child in parent.named_children():
+        if isinstance(child, Enlarging):
+            child = _without_enlarging(child)
+            setattr(parent, name, child)
         if isinstance(child, Convolution) and (block := _FoldedBlock.of(child, backend)):
             setattr(parent, name, block)
         elif on_cpu and is_thin_head(child):
@@ -45,6 +50,24 @@ def _fold_blocks(parent: nn.Module, backend: Backend) -> None:
             setattr(parent, name, _FoldedBlock(child, child.weight, child.bias, None, backend))
         else:
             _fold_blocks(child, backend)
+
+
+def _without_enlarging(layers: Enlarging) -> nn.Module:
+    """Doubling and then a kernel of 3 is a transposed kernel of 4, with under half the products.
+
+    Each of its taps is the sum of the two that meet the same repeated value.
+    """
+    block = layers[0]
+    if not (isinstance(block, Convolution) and isinstance(old := block.conv, CONVOLUTIONS)):
+        return layers
+    weight, axes = old.weight, list(range(2, old.weight.ndim))
+    for axis in axes:
+        edge = torch.zeros_like(weight.narrow(axis, 0, 1))
+        weight = torch.cat([weight, edge], axis) + torch.cat([edge, weight], axis)
+    kind = Conv[Conv.CONVTRANS, len(axes)]
+    block.conv = new = kind(old.in_channels, old.out_channels, 4, 2, 1, device="meta")
+    new.weight, new.bias = nn.Parameter(weight.flip(axes).transpose(0, 1).contiguous()), old.bias
+    return nn.Sequential(*layers)
 
 
 class _FoldedBlock(nn.Module):

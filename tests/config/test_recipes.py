@@ -13,6 +13,7 @@ def test_each_built_in_recipe_names_its_network():
         "lesions": "lean", "cortical": "unet", "cortical-mcdp": "unet",
         "resunet": "resunet", "dynunet": "dynunet", "segresnet": "segresnet",
         "spinal-cord": "lean", "skin": "improved-unet", "slicewise": "smallunet",
+        "skin-original": "improved-unet-original",
     }  # fmt: skip
 
 
@@ -33,8 +34,18 @@ def test_cortical_recipes_hold_the_published_values(name, members, dropout, samp
     assert list(recipe.loss.model_dump().values())[:4] == [2e5, 2, 0, 0.5]
     assert list(recipe.preprocessing.model_dump().values())[2:6] == ["zscore", 0, False, (0, 1, 2)]
     assert (recipe.contrast.used, recipe.validation.tuned, recipe.flips) == (False, (), [])
-    assert list(recipe.optimiser.model_dump().values()) == [1e-2, None, 0.2, 0.3, 0.01, 0]
-    assert list(recipe.schedule.model_dump().values()) == [
+    assert list(recipe.optimiser.model_dump().values()) == [
+        "adam",
+        0.9,
+        "auto",
+        1e-2,
+        None,
+        0.2,
+        0.3,
+        0.01,
+        0,
+    ]
+    assert list(recipe.schedule.model_dump(exclude={"poly_power"}).values()) == [
         "plateau",
         400,
         400,
@@ -44,7 +55,7 @@ def test_cortical_recipes_hold_the_published_values(name, members, dropout, samp
         100,
         1e-10,
     ]
-    assert list(recipe.mask.model_dump().values()) == [0.55, 3, "voxels", 18]
+    assert list(recipe.mask.model_dump().values()) == [0.55, 3, "voxels", 18, False]
     assert (recipe.validation.ndsc_r, recipe.inference.window) == (2e-5, 96)
 
 

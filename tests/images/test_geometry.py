@@ -61,7 +61,7 @@ def test_the_bounding_box_is_tight():
 
 def test_the_tilt_of_a_qform_near_a_half_turn_is_header_rounding():
     affine = np.array([[-0.6, 0, 0, 92], [0, -0.594, -0.437, 110], [0, -0.0876, 2.968, -6]])
-    tilted = [*affine, [0, -0.00022, 0, 0], [0.00022, 0, 0, 0], [0, 0, 0, 0]]
+    tilted = affine + np.array([[0, -0.00022, 0, 0], [0.00022, 0, 0, 0], [0, 0, 0, 0]])
     scan, mask = (
         Grid.from_affine((288, 288, 20), np.vstack([each, [0, 0, 0, 1]]))
         for each in (affine, tilted)
