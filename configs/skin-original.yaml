@@ -20,6 +20,7 @@ augmentation:
 
 loss:
   focal_weight: 0
+  dice_squared: true
 
 optimiser:
   learning_rate: 1.0e-3

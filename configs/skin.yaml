@@ -3,6 +3,7 @@ network:
   name: improved-unet
   spatial_dims: 2
   norm: batch  # The paper's instance norm scored the same, and takes longer.
+  dropout: 0.2
 
 preprocessing:
   orientation: null
@@ -43,7 +44,6 @@ loss:
   focal_weight: 1
   miss_weight: 0.5
   dice_per_patch: true
-  dice_squared: true
   dice_smoothing: 1
 
 optimiser:

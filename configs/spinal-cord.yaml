@@ -38,7 +38,7 @@ slices:
   elastic_gain: [30, 100]
   elastic_sigma: [8, 12]
   tone_slope: 3
-  foreground_factor: 1.5
+  foreground_factor: 1.9
   blur: 1.5
 
 loss:

@@ -13,7 +13,12 @@ TINY_SLICES = {
     "patches": {"size": 32, "block": 40, "batch_size": 8},
     "slices": {"tone_slope": 1, "foreground_factor": 1, "elastic_probability": 0},
 }
-TINY_SKIN = {"network.widths": [4, 8, 8], "preprocessing.size": 32, "patches.batch_size": 8}
+TINY_SKIN = {
+    "network.dropout": 0,
+    "network.widths": [4, 8, 8],
+    "preprocessing.size": 32,
+    "patches.batch_size": 8,
+}
 TEMPLATE = {
     "transforms": {
         "flip_rate": 0.5, "scale_range": [0.5, 1], "ratio_range": [0.75, 1.25], "max_angle": 20,

@@ -15,7 +15,7 @@ logger = logging.getLogger(__name__)
 
 _WORD = re.compile(r'"([^"]+)"|(\S+)')
 _ID_HEADING = re.compile(r"""(^|[,;\t|])[ "]*id[ "]*([,;\t|]|$)""", re.IGNORECASE | re.MULTILINE)
-_TRAINING = re.compile("training", re.IGNORECASE)
+_TRAINING = re.compile("train(ing)?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -40,13 +40,14 @@ def read_list(path: Path, channel: str | None = None) -> CaseTable:
     Paths start at the working directory or, if the first scan is not there, beside the list.
     """
     is_training = bool(_TRAINING.search(path.name))
-    split = "train" if is_training else "val" if "validation" in path.name.lower() else ""
+    split = "train" if is_training else "val" if path.name.lower().startswith("val") else ""
     lines = _read_lines(path, split)
     if not lines:
         raise InputError(f"{path} lists no scan. Add lines such as 'input s1.nii gm s1_gm.nii'.")
     if is_training:
-        wanted = _TRAINING.sub("validation", path.name).lower()
-        for other in sorted(p for p in path.parent.iterdir() if p.name.lower() == wanted)[:1]:
+        beside = {other.name.lower(): other for other in path.parent.iterdir()}
+        names = [_TRAINING.sub(word, path.name).lower() for word in ("validation", "val", "valid")]
+        if other := next(filter(None, map(beside.get, [*names, "validation_data.txt"])), None):
             lines += _read_lines(other, "val")
     _require_same_classes(lines)
     first = Case(lines[0].paths, Path())

@@ -46,7 +46,7 @@ def read_photographs(folder: Path, channel: str | None = None) -> CaseTable | No
     masks = _by_key((f for f in files if _is_mask(f) and not is_signed(folder / f)), folder)
     if orphans := [folder / file for key, file in masks.items() if key not in photographs]:
         logger.warning("These masks have no photograph of their name: %s.", some_of(orphans))
-    masks = masks or _masks_beside(folder)
+    masks = _masks_beside(folder) | masks
     # A challenge's training folder on its own is a data set that has not been split.
     has_splits = bool({split for split, _ in photographs} - {"", "train"})
     names, column, cases = Counter(name for _, name in photographs), channel or CHANNEL, []
@@ -108,17 +108,13 @@ def _masks_beside(folder: Path) -> dict[_Key, Path]:
     own = folder.resolve()
     if not (_PHOTOGRAPH_FOLDER.search(own.name) and os.access(own.parent, os.R_OK)):
         return {}
-    files = [
-        other / file
-        for other in sorted(own.parent.iterdir())
-        if _MASK_FOLDER.search(other.name)
-        and _data_set(other.name, _MASK_FOLDER) == _data_set(own.name, _PHOTOGRAPH_FOLDER)
-        for file in _images_in(other)
-        if is_picture(file) and other != own
-    ]
-    masks = _by_key((Path(file.name) for file in files if not is_signed(file)), folder)
-    paths = {file.name: Path(os.path.relpath(file, own)) for file in files}
-    return {key: paths[file.name] for key, file in masks.items()}
+    masks: dict[_Key, Path] = {}
+    for other in sorted(own.parent.iterdir()):
+        is_match = _data_set(other.name, _MASK_FOLDER) == _data_set(own.name, _PHOTOGRAPH_FOLDER)
+        if _MASK_FOLDER.search(other.name) and is_match and other != own:
+            files = (f for f in _images_in(other) if is_picture(f) and not is_signed(other / f))
+            masks |= {k: Path("..", other.name, f) for k, f in _by_key(files, other).items()}
+    return masks
 
 
 def _data_set(name: str, kind: re.Pattern[str]) -> tuple[str, str, bool]:

@@ -1,14 +1,17 @@
 """Reads the CASES of a command, whichever form they have."""
 
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
 from mstk.cases.channels import require_channels
 from mstk.cases.lists import is_list, read_list
 from mstk.cases.photographs import read_photographs
-from mstk.cases.table import TABLE_FILE, CaseTable, is_image_name
+from mstk.cases.table import TABLE_FILE, Case, CaseTable, image_stem, is_image_name
 from mstk.errors import InputError, some_of
 from mstk.files import PathLike
+from mstk.images.labels import looks_like_mask
+from mstk.images.nifti import SUFFIXES, open_nifti
 
 
 def read_cases(source: PathLike, channel: str | None = None) -> CaseTable:
@@ -25,8 +28,10 @@ def read_cases(source: PathLike, channel: str | None = None) -> CaseTable:
 
 
 def read_for_model(source: PathLike, channels: Sequence[str]) -> CaseTable:
-    """`read_cases`, or else one scan, with a column for each of a model's `channels`."""
+    """`read_cases`, one scan or a folder of them, with a column for each of the `channels`."""
     path = Path(source)
+    if len(channels) == 1 and (loose := _loose_scans(path, channels[0])):
+        return loose
     if not is_image_name(path.name):
         table = read_cases(path, channels[0] if len(channels) == 1 else None)
         require_channels(table, channels)
@@ -37,3 +42,24 @@ def read_for_model(source: PathLike, channels: Sequence[str]) -> CaseTable:
             "Give a case table with an 'id' column and a column for each."
         )
     return CaseTable.of_scan(path, channels[0])
+
+
+def _loose_scans(folder: Path, channel: str) -> CaseTable | None:
+    """The NIfTI files that lie directly in a folder without a table, less the masks."""
+    if not folder.is_dir() or (folder / TABLE_FILE).exists():
+        return None
+    names = (path.name for path in sorted(folder.iterdir()) if not path.name.startswith("."))
+    scans = [n for n in names if n.lower().endswith(SUFFIXES) and not _is_mask(folder / n)]
+    stems = Counter(map(image_stem, scans))
+    ids = (name if stems[image_stem(name)] > 1 else image_stem(name) for name in scans)
+    cases = tuple(
+        Case({"id": i, channel: name}, folder) for i, name in zip(ids, scans, strict=True)
+    )
+    return CaseTable(folder, {"id": "id", channel: channel}, cases) if cases else None
+
+
+def _is_mask(path: Path) -> bool:
+    try:
+        return looks_like_mask(open_nifti(path).read())
+    except InputError:
+        return False  # Reported with the case's name when the cases are checked.

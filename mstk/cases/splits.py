@@ -3,7 +3,7 @@
 import hashlib
 import logging
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -45,18 +45,27 @@ def outside_test(table: CaseTable) -> tuple[Case, ...]:
     return tuple(sorted((c for c in table.cases if c.split != "test"), key=lambda case: case.id))
 
 
-def own_splits(table: CaseTable, settings: Validation) -> CaseTable | None:
+def own_splits(
+    table: CaseTable, settings: Validation, is_learned: Callable[[Case], bool] | None = None
+) -> CaseTable | None:
     """The table with all three splits, if it has none and the settings ask for a `test_share`.
 
     The sizes of `train` and `val` are rounded down. Cases without a truth go to `train`, where
-    they are refused: in `test`, they would be left out of the scores unnoticed.
+    they are refused: in `test`, they would be left out of the scores unnoticed. So do subjects with
+    a case that the starting weights have learned from.
     """
+    if table.has_splits or not settings.test_share:
+        return None
     truth = TruthColumns.of(table)
     subjects = _subjects(filter(truth.of_case, table.cases))
     shares = (1 - settings.subject_share - settings.test_share, settings.subject_share)
     train, val = (math.floor(share * len(subjects) + 1e-9) for share in shares)
-    if table.has_splits or not (settings.test_share and train and val):
+    if not (train and val):
         return None
+    learned = {case.subject for case in table.cases if is_learned and is_learned(case)}
+    subjects.sort(key=lambda name: name not in learned)
+    if len(learned) > train:
+        train, val = len(learned), math.ceil((len(subjects) - len(learned)) / 2)
     splits = {name: SPLITS[(n >= train) + (n >= train + val)] for n, name in enumerate(subjects)}
     return table.with_splits({case.id: splits.get(case.subject, "train") for case in table.cases})
 

@@ -78,7 +78,7 @@ class TruthColumns:
 
     def _columns_for(self, classes: Classes) -> tuple[str, ...]:
         wanted = tuple(CLASS_PREFIX + label_class.name.lower() for label_class in classes)
-        if set(wanted) == set(self.per_class):
+        if set(wanted) <= set(self.per_class):  # To a model, classes that it lacks are background.
             return wanted
         if len(classes) == len(self.per_class) == 1:
             return self.per_class

@@ -117,6 +117,11 @@ class Model(Record, PredictionSettings):
     @classmethod
     def load(cls, folder: Path) -> Self:
         """Read a model folder's description, and check that its weights are there."""
+        if folder.suffix in (".safetensors", ".pt") and not folder.is_dir():
+            raise InputError(
+                f"{folder} names a file of weights. Give the folder from `mstk train`, and choose "
+                "among its weights with --weights."
+            )
         if not (folder / cls.FILE).is_file():
             raise InputError(
                 f"{folder} is not a finished model: it has no {cls.FILE}. Give a folder from "

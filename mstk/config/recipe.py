@@ -313,6 +313,11 @@ class Recipe(PredictionSettings):
         return self
 
     @property
+    def passes(self) -> int:
+        """The predictions of one scan: the members, times their MC dropout samples."""
+        return self.members * self.inference.samples
+
+    @property
     def follows_validation(self) -> bool:
         """Whether the validation scores decide which weights the model gets."""
         return self.schedule.decay == "plateau" or self.inference.weights == "best"

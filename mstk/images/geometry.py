@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any, Self
@@ -277,6 +277,17 @@ def resample(volume: NDArray, shape: Sequence[int]) -> NDArray[np.float32]:
             rows = _resampling(old, new) @ turned.reshape(old, -1)
             result = rows.reshape(new, *turned.shape[1:]).transpose(np.argsort(order))
     return result
+
+
+def resampled_bands(volume: NDArray, side: int, rows: int) -> Iterator[NDArray[np.float32]]:
+    """`resample` along the first axis alone, in parts of so many `rows`."""
+    matrix, flat = (
+        _resampling(len(volume), side),
+        np.ascontiguousarray(volume).reshape(len(volume), -1),
+    )
+    for start in range(0, side, rows):
+        band = matrix if rows >= side else matrix[start : start + rows]
+        yield (band @ flat).reshape(-1, *volume.shape[1:])
 
 
 @lru_cache(maxsize=256)

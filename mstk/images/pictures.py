@@ -23,7 +23,8 @@ SUFFIXES = (".jpg", ".jpeg", ".png")
 COLOURS = ("red", "green", "blue")
 _BLACK = np.float32(1e-3)  # 0 would mean "outside the scan", and a photograph has no outside.
 _MOST_LABELS = 32
-_NEAR_END, _LEAST_NEAR_ENDS = 32, 0.9
+_HALF, _NEAR_END = 128, 32
+_GREY, _FLAT = 0.1, 0.2  # the most of all pixels that may be grey, and of those that may be flat
 _REDUCING_GAP = 3
 _NOTE = "Comment"
 
@@ -76,20 +77,22 @@ class PictureFile:
             return levels, np.unique(levels)
         counts = np.array(Image.fromarray(levels).histogram())
         values = np.flatnonzero(counts).astype(np.uint8)
-        if image.format != "JPEG" and len(values) <= _MOST_LABELS:
-            if len(image.getbands()) > 2 and _has_several_hues(image):
+        is_lossy = image.format == "JPEG"
+        if not (is_lossy or len(values) > _MOST_LABELS or _has_grey_edges(levels, values)):
+            if image.mode != "L" and not _has_indices(image) and _has_several_hues(image):
                 raise InputError(
-                    f"{self.path} is a mask in several colours. Save it with one grey level or "
-                    "palette entry for each class."
+                    f"{self.path} is a mask in several colours. Save it with a grey level for each "
+                    "class, or with a palette that starts with black."
                 )
             return levels, values
-        # Compression or a soft brush has blurred the edges of a black and white mask.
-        if counts[_NEAR_END:-_NEAR_END].sum() > (1 - _LEAST_NEAR_ENDS) * levels.size:
+        # Compression, resizing or a soft brush has blurred the edges of a black and white mask.
+        greys = counts[_NEAR_END:-_NEAR_END].sum()
+        if 0 < values[-1] < _HALF or (len(values) > _MOST_LABELS and greys > _GREY * levels.size):
             raise InputError(
-                f"{self.path} is no mask: it has {len(values)} grey levels. Apply a threshold to "
-                "it, and save it as a PNG."
+                f"{self.path} is no mask: it has {len(values)} grey levels, up to {values[-1]}. "
+                "Apply a threshold to it, and save it as a PNG."
             )
-        return (levels >= 128) * np.uint8(255), np.array([0, 255], np.uint8)
+        return (levels >= _HALF) * np.uint8(255), np.array([0, 255], np.uint8)
 
 
 def is_picture(path: Path | str) -> bool:
@@ -115,27 +118,41 @@ def write_png(path: Path, values: NDArray, note: str = "") -> None:
 
 
 def _levels(image: Image.Image) -> NDArray:
-    if image.mode == "P" and not _is_grey(image.getpalette() or []):
-        return np.asarray(image)
-    if image.mode in ("1", "P"):
+    if image.mode == "1":
         image = image.convert("L")
+    elif image.mode == "P" and not _has_indices(image):
+        image = image.convert("RGBA")
     pixels = np.asarray(image)
     if pixels.ndim == 2:
         return pixels
     if image.mode not in ("LA", "RGBA"):
         return pixels.max(axis=2)
-    levels, opacity = pixels[..., :-1].max(axis=2), pixels[..., -1]
+    opacity = pixels[..., -1]
+    levels = pixels[..., :-1].max(axis=2) * (opacity >= _HALF)
     # Black paint on a transparent layer is a mask too.
-    return levels * (opacity > 127) if levels.any() or opacity.all() else opacity
+    return levels if levels.any() or opacity.all() else opacity
 
 
-def _is_grey(palette: list[int]) -> bool:
-    return palette[::3] == palette[1::3] == palette[2::3]
+def _has_indices(image: Image.Image) -> bool:
+    """Whether it is a label map that a palette only colours in, with black for the background."""
+    palette = (image.mode == "P" and image.getpalette()) or [0] * 3
+    return not any(palette[:3]) and not palette[::3] == palette[1::3] == palette[2::3]
+
+
+def _has_grey_edges(levels: NDArray, values: NDArray) -> bool:
+    """Whether the levels between black and white are only outlines, where a class has areas."""
+    if len(values) < 3 or values[-1] != 255 or values[-2] < _NEAR_END:
+        return False
+    inner = levels[1:-1, 1:-1]
+    flat = (grey := (inner > 0) & (inner < 255)).copy()
+    for beside in (levels[:-2, 1:-1], levels[2:, 1:-1], levels[1:-1, :-2], levels[1:-1, 2:]):
+        flat &= inner == beside
+    return bool(np.count_nonzero(flat) < _FLAT * np.count_nonzero(grey))
 
 
 def _has_several_hues(image: Image.Image) -> bool:
-    found = image.convert("RGB").getcolors(256) or []
-    colours = {tuple(np.atleast_1d(colour)) for _, colour in found} - {(0, 0, 0)}
+    found = [np.atleast_1d(colour) for _, colour in image.convert("RGBA").getcolors(2**16) or []]
+    colours = {tuple(colour[:3]) for colour in found if colour[3] >= _HALF} - {(0, 0, 0)}
     return len(colours) > 1 and any(len(set(colour)) > 1 for colour in colours)
 
 

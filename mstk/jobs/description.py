@@ -60,6 +60,7 @@ def info(model: PathLike) -> dict[str, str]:
         del lines["Crop"], lines["Orientation"]
     elif spacing_mm and orientation and network.spatial_dims == 2:
         lines["Resolution :"] = resolution_line(spacing_mm, orientation)
+        lines["Orientation"] += ", where the axes end; parameters.json names where they start"
     if training := settings.training:
         scans = "training" if training.validated_on_training_scans else "validation"
         lines["Training"] = (

@@ -2,14 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from mstk.cases.table import Case, is_image_name
 from mstk.config.draft import Draft
 from mstk.config.loading import load_draft
 from mstk.config.model import Model
 from mstk.config.recipe import Recipe
 from mstk.errors import InputError, some_of
+from mstk.files import PathLike
+from mstk.jobs.held_out import scan_fingerprint
 from mstk.jobs.training_data import TrainingData
 
 
@@ -21,9 +25,9 @@ class Parent:
     folder: Path
 
     @classmethod
-    def load(cls, folder: Path, out: Path) -> "Parent":
+    def load(cls, folder: Path, out: PathLike | None) -> "Parent":
         """Read the model, to be fine-tuned into `out`."""
-        if folder.resolve() == out.resolve():
+        if out is not None and folder.resolve() == Path(out).resolve():
             raise InputError(f"--from and --out are both {folder}. Choose another --out folder.")
         return cls(Model.load(folder), folder)
 
@@ -34,7 +38,19 @@ class Parent:
             values |= {f"{group}.{key}": value for key, value in getattr(self.model, group)}
         del values["inference.weights"]  # It goes with the schedule.
         default = load_draft()
-        return {key: value for key, value in values.items() if draft.get(key) == default.get(key)}
+        return {
+            k: v for k, v in values.items() if draft.is_auto(k) or draft.get(k) == default.get(k)
+        }
+
+    def has_learned(self, case: Case) -> bool:
+        """Whether any image of a case is one of the model's training scans."""
+        columns = (name for name, cell in case.cells.items() if is_image_name(cell))
+        present = (name for name in columns if case.path(name).is_file())
+        return any(scan_fingerprint(case, [name]) in self._learned for name in present)
+
+    @cached_property
+    def _learned(self) -> frozenset[str]:
+        return self.model.learned_scans
 
     def check(self, recipe: Recipe, data: TrainingData, folds: int | None) -> None:
         """Refuse a run that the weights do not fit, or whose folds would not be held out."""

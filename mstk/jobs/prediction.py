@@ -18,6 +18,7 @@ from mstk.jobs.case_logits import check_case, open_model, run_of
 from mstk.jobs.case_results import MeasuredCase
 from mstk.jobs.cohort import Cohort, CohortResult
 from mstk.jobs.familiarity import Traits, warn_if_unlike
+from mstk.jobs.held_out import scan_fingerprint
 from mstk.jobs.model_options import with_options
 from mstk.jobs.results import MEMBERS_FILE, CaseResult, ResultsFolder
 from mstk.progress import Progress, no_progress
@@ -26,6 +27,7 @@ from mstk.uncertainty.ensemble import Ensemble
 logger = logging.getLogger(__name__)
 
 _WARNING_COLUMN = "warning"
+_LEAK = "the model has learned from the very same file"
 
 
 @reuse_freed_memory()
@@ -75,6 +77,7 @@ def predict(
     results = ResultsFolder(Path(out), table, run, table.files(without=RESULT_COLUMNS))
     truth_columns, cohort = TruthColumns.of(table), Cohort(table.cases, progress)
     checked = cohort.run("Checking", lambda case: check_case(case, settings, truth_columns))
+    learned = settings.learned_scans
 
     def segment(case: Case) -> CaseResult:
         images = checked[case.id]
@@ -88,7 +91,11 @@ def predict(
             result = results.write_case(scratch, measured)
         traits = Traits.of(scan, images.grid, settings.preprocessing)
         unlike = warn_if_unlike(case.id, settings, traits, measured.measured.patient.psu)
-        return replace(result, row={**result.row, _WARNING_COLUMN: unlike})
+        is_leak = case.split == "test" and scan_fingerprint(case, settings.channels) in learned
+        if is_leak:
+            logger.warning("%s is in the split 'test', but %s.", case.id, _LEAK)
+        warning = "; ".join(filter(None, (unlike, _LEAK * is_leak)))
+        return replace(result, row={**result.row, _WARNING_COLUMN: warning})
 
     with open_model(settings, folder, backend) as run_model:
         done = cohort.run("Predicting", segment)

@@ -20,11 +20,11 @@ from mstk.files import PathLike, check_output
 from mstk.images import nifti, pictures
 from mstk.images.signed import is_signed, write_signed
 from mstk.jobs.case_logits import check_case, open_model
+from mstk.jobs.case_masks import class_masks
 from mstk.jobs.cohort import Cohort
 from mstk.jobs.familiarity import Traits, warn_if_unlike
 from mstk.jobs.model_options import with_options
 from mstk.progress import Progress, no_progress
-from mstk.uncertainty.ensemble import Ensemble
 
 logger = logging.getLogger(__name__)
 
@@ -72,18 +72,13 @@ def segment(
     checked = cohort.run("Checking", lambda case: check_case(case, settings))
 
     def write(case: Case) -> tuple[Path, ...]:
-        grid, rule = checked[case.id].grid, settings.mask
+        grid = checked[case.id].grid
         scan, members = run_model(checked[case.id])
         if not grid.is_photograph:
             warn_if_unlike(case.id, settings, Traits.of(scan, grid, settings.preprocessing))
-        members = members.enlarged()
-        found = Ensemble.from_logits(members.support, members.logits).lesions(
-            **rule.on_voxels_of(grid.voxel_volume_mm3)
-        )
-        for path, lesions in zip(files[case.id], found, strict=True):
-            mask = np.zeros(grid.shape, np.uint8)
-            mask.ravel()[lesions.voxels] = 255 if grid.is_photograph else 1
-            write_signed(path, np.asfortranarray(mask), grid)
+        masks = class_masks(members, settings.mask)
+        for path, mask in zip(files[case.id], masks, strict=True):
+            write_signed(path, mask * np.uint8(255 if grid.is_photograph else 1), grid)
         return files[case.id]
 
     with open_model(settings, folder, backend) as run_model:
@@ -95,12 +90,10 @@ def _file_names(
 ) -> tuple[Path, ...]:
     like = case.path(model.channels[0])
     if output is not None:
-        text, path = os.fspath(output), Path(output)
-        is_folder = not is_single or path.is_dir() or text.endswith(("/", os.sep))
-        if not is_single and is_image_name(text):
-            raise InputError(f"--output is {text}, and there may be many scans. Give a folder.")
-        own = like.name[len(image_stem(like.name)) :]
-        like = path / like.name if is_folder else path if is_image_name(text) else Path(text + own)
+        is_name = is_image_name(os.fspath(output))
+        if is_name and not is_single:
+            raise InputError(f"--output is {output}, and there may be many scans. Give a folder.")
+        like = Path(output) if is_name else Path(output, like.name)
     stem = image_stem(like.name)
     extension, readable = like.name[len(stem) :], (nifti.SUFFIXES, pictures.SUFFIXES)
     if output is not None and extension.lower() not in readable[model.for_photographs]:
@@ -123,12 +116,12 @@ def _check_files(files: Mapping[str, tuple[Path, ...]], table: CaseTable, overwr
         )
     for folder in {path.parent for path in paths}:
         check_output(folder, [], ours=True)
-    theirs = [path for path in paths if path.exists() and not is_signed(path)]
-    if theirs and not overwrite:
+    present = [path for path in paths if path.exists()]
+    inputs = {path.resolve() for path in table.files()} if present else set()
+    if clashes := [path for path in present if path.resolve() in inputs]:
+        raise InputError(f"{some_of(clashes)} is an input. Give another --output or --tag.")
+    if not overwrite and (theirs := [path for path in present if not is_signed(path)]):
         raise InputError(
             f"{some_of(theirs)} would be lost, and mstk did not write it so. Give another "
             "--output or --tag, or --overwrite."
         )
-    inputs = {path.resolve() for path in table.files()} if theirs else set()
-    if clashes := [path for path in theirs if path.resolve() in inputs]:
-        raise InputError(f"{some_of(clashes)} is an input. Give another --output or --tag.")

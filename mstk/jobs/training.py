@@ -11,14 +11,14 @@ from typing import Any
 from mstk.allocator import reuse_freed_memory
 from mstk.cases.sources import read_cases
 from mstk.cases.splits import SPLIT_FILE, fold_splits, own_splits, split_for_training
-from mstk.config.draft import Draft
-from mstk.config.loading import load_draft
+from mstk.config import parameters
+from mstk.config.loading import DEFAULT_RECIPE, is_parameters, load_draft
 from mstk.config.model import Model, fold_name, weights_name
 from mstk.config.plan import TrainingPlan
 from mstk.config.planning import RECIPE_FILE, check_draft, plan_recipe
 from mstk.config.recipe import Recipe
 from mstk.errors import InputError, some_of
-from mstk.files import PathLike, check_output, write_text
+from mstk.files import PathLike, check_output, read_text, write_text
 from mstk.jobs.example_panels import check_count
 from mstk.jobs.fine_tuning import Parent
 from mstk.jobs.out_of_fold import OUT_OF_FOLD
@@ -69,13 +69,15 @@ def train(
     _check_length(minutes, steps)
     check_count(examples)
     table = read_cases(cases)
-    config = config or usual_recipe(table)
-    folder = output_folder(out, config)
-    tensorboard = uses_tensorboard(tensorboard, config)
-    parent = None if start is None else Parent.load(Path(start), folder)
-    draft = _draft(config, parent, overrides or {}, members=members, seed=seed)
+    parent = None if start is None else Parent.load(Path(start), out)
+    # Without a recipe of the user's, all that goes with the weights is the parent's.
+    inherited = parent.settings(load_draft(config or DEFAULT_RECIPE)) if parent else {}
+    config = config or usual_recipe(table, parent)
+    folder, tensorboard = output_folder(out, config), uses_tensorboard(tensorboard, config)
+    options = {k: v for k, v in (("members", members), ("seed", seed)) if v is not None}
+    draft = load_draft(config, inherited, overrides or {}, options)
     sketch = check_draft(draft)
-    made_splits = own_splits(table, sketch.validation)
+    made_splits = own_splits(table, sketch.validation, parent.has_learned if parent else None)
     table = made_splits or table
     # Folds hold every subject out once, and a linear decay needs no validation to choose weights.
     spare = folds is None or sketch.follows_validation
@@ -133,6 +135,8 @@ def train(
     if not (folder / RECIPE_FILE).exists():  # The user may have begun to edit it.
         write_text(folder / RECIPE_FILE, planned.as_yaml())
     logger.info("The planned recipe is in %s.", folder / RECIPE_FILE)
+    if is_parameters(config) and not (folder / parameters.FILE).exists():
+        write_text(folder / parameters.FILE, read_text(Path(config)))
     if made_splits:
         made_splits.write(folder, [], [{}] * len(table.cases), SPLIT_FILE)
         logger.info("The cases had no splits, and got those in %s.", folder / SPLIT_FILE)
@@ -141,14 +145,6 @@ def train(
     model.save(folder)
     logger.info("The model is in %s. --steps %d repeats this run.", folder, steps)
     return model
-
-
-def _draft(
-    config: PathLike, parent: Parent | None, overrides: Mapping[str, Any], **options: int | None
-) -> Draft:
-    given = {key: value for key, value in options.items() if value is not None}
-    inherited = parent.settings(load_draft(config)) if parent else {}
-    return load_draft(config, inherited, overrides, given)
 
 
 def _file_names(members: int, folds: int) -> list[str]:

@@ -1,5 +1,6 @@
 """What `mstk train` does about the options that it is not given."""
 
+import os
 import time
 from importlib.util import find_spec
 from pathlib import Path
@@ -9,15 +10,23 @@ from mstk.cases.lists import is_list
 from mstk.cases.table import CaseTable
 from mstk.config import parameters
 from mstk.config.loading import DEFAULT_RECIPE, is_parameters
+from mstk.config.planning import RECIPE_FILE
 from mstk.errors import InputError
 from mstk.extras import require_extra
 from mstk.files import PathLike
+from mstk.jobs.fine_tuning import Parent
 
 _PHOTOGRAPH_RECIPE, _RUNS = "skin", "runs"
 
 
-def usual_recipe(table: CaseTable) -> PathLike:
-    """`skin` for photographs, the parameters.json beside a list, or else the default."""
+def usual_recipe(table: CaseTable, parent: Parent | None) -> PathLike:
+    """A 2D parent's own, `skin` for photographs, a list's parameters.json, or else the default."""
+    if (
+        parent
+        and parent.model.network.spatial_dims == 2
+        and (parent.folder / RECIPE_FILE).is_file()
+    ):
+        return parent.folder / RECIPE_FILE
     if any(holds_pictures(table, name) for name in find_channels(table, by_name=True)):
         return _PHOTOGRAPH_RECIPE
     beside = table.source.parent / parameters.FILE
@@ -30,7 +39,7 @@ def output_folder(out: PathLike | None, config: PathLike) -> Path:
         return Path(out)
     if not is_parameters(config):
         raise InputError("--out is missing. Give a folder for the model.")
-    return Path(_RUNS, time.strftime("%Y-%m-%d_%H-%M-%S"))
+    return Path(_RUNS, f"{time.strftime('%Y-%m-%d_%H-%M-%S')}_{os.getpid()}")
 
 
 def uses_tensorboard(asked: bool | None, config: PathLike) -> bool:

@@ -53,12 +53,14 @@ class TrainingRun:
     def steps_until(self, deadline: float, recipe_for: Callable[[int], Recipe]) -> int:
         """The most steps per member with which all of the run ends before `deadline`."""
         recipe, held_out = recipe_for(1), self.split.cases if self.folds else self.split.validation
+        if not self._needs_tuning(recipe) or (self.split.is_shared and recipe.passes == 1):
+            held_out = held_out if self.folds else ()
         return steps_until(
             deadline,
             self._course(self.split, recipe),
             recipe_for,
             ensembles=1 + len(self.folds),
-            held_out_voxels=self.scans.voxels(held_out) if self._needs_tuning(recipe) else 0,
+            held_out_voxels=self.scans.voxels(held_out),
         )
 
     def draw_examples(self, recipe: Recipe, count: int | None) -> None:
@@ -149,9 +151,7 @@ class TrainingRun:
 
     def _needs_tuning(self, recipe: Recipe) -> bool:
         """One pass has no disagreement to fit, so a fixed mask rule leaves nothing to do."""
-        return bool(
-            self.folds or recipe.validation.tuned or recipe.members * recipe.inference.samples > 1
-        )
+        return bool(self.folds or recipe.validation.tuned or recipe.passes > 1)
 
     def _course(self, split: TrainingSplit, recipe: Recipe) -> Course:
         classes = len(self.data.classes)

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mstk.errors import InputError
+from mstk.lesions.filling import holes
 from mstk.lesions.voxels import boxed, find_voxels, list_voxels
 
 
@@ -79,28 +80,29 @@ def lesions_by_class(numbers: NDArray, classes: int, *, connectivity: int) -> li
     return [find_lesions(numbers == n, connectivity=connectivity) for n in range(1, classes + 1)]
 
 
-def largest_filled(lesions: Lesions, taken: Sequence[NDArray[np.intp]] = ()) -> Lesions:
-    """Only the largest lesion, with its holes filled but for the voxels in `taken`.
+def largest_filled(classes: Sequence[Lesions]) -> list[Lesions]:
+    """Only each class's largest lesion, with its holes filled where no other class lies.
 
     A hole is closed off in 3D, or within the slice if there is only one.
     """
-    if not len(lesions):
-        return lesions
-    voxels = lesions.voxels[lesions.numbers == 1]
-    shape = tuple(side for side in lesions.shape if side > 1) or (1,)
+    kept = [each.select(np.arange(len(each)) == 0) if len(each) > 1 else each for each in classes]
+    for index, lesion in enumerate(kept):
+        if len(lesion):
+            kept[index] = _filled(lesion, [each.voxels for each in kept if each is not lesion])
+    return kept
+
+
+def _filled(lesions: Lesions, taken: Sequence[NDArray[np.intp]]) -> Lesions:
+    voxels = lesions.voxels
+    shape = tuple(side for side in lesions.shape if side > 1)
+    shape += (1,) * (2 - len(shape))
     box, in_box = boxed(voxels, shape, margin=1)
-    gaps, count = cc3d.connected_components(
-        ~box.reshape((*box.shape, 1, 1)[:3]), connectivity=6, return_N=True
-    )
-    if count > 1:
-        first = np.subtract(
-            np.unravel_index(voxels[0], shape), np.unravel_index(in_box[0], box.shape)
-        )
-        inside = np.unravel_index(np.flatnonzero((gaps > 0) & (gaps != gaps.flat[0])), box.shape)
-        holes = np.ravel_multi_index(tuple(inside + first[:, None]), shape)
-        for others in taken:
-            holes = holes[find_voxels(others, holes) == len(others)]
-        voxels = np.insert(voxels, np.searchsorted(voxels, holes), holes)
+    first = np.subtract(np.unravel_index(voxels[0], shape), np.unravel_index(in_box[0], box.shape))
+    inside = np.unravel_index(np.flatnonzero(holes(box)), box.shape)
+    added = np.ravel_multi_index(tuple(inside + first[:, None]), shape)
+    for others in taken:
+        added = added[find_voxels(others, added) == len(others)]
+    voxels = np.insert(voxels, np.searchsorted(voxels, added), added)
     return Lesions(lesions.shape, voxels, np.ones_like(voxels), np.array([len(voxels)]))
 
 

@@ -36,8 +36,12 @@ def draw_examples(path: Path, rows: Sequence[Sequence[Panel]], classes: Sequence
     grid = figure.subplots(len(rows), len(rows[0]), squeeze=False)
     for axes, panel in zip(grid.flat, (panel for row in rows for panel in row), strict=True):
         axes.imshow(panel.pixels, "gray", vmin=0, vmax=255, aspect=panel.aspect)
-        for number, colour in enumerate(colours if panel.numbers is not None else (), start=1):
-            if (inside := np.pad(panel.numbers == number, 1)).any():
+        masks = (
+            [] if panel.numbers is None else [panel.numbers == n + 1 for n in range(len(classes))]
+        )
+        # Where two classes meet, the smaller one's outline lies on top.
+        for mask, colour in sorted(zip(masks, colours, strict=False), key=lambda m: -m[0].sum()):
+            if (inside := np.pad(mask, 1)).any():
                 rows_at, columns_at = (np.arange(side) - 1 for side in inside.shape)
                 axes.contour(columns_at, rows_at, inside, [0.5], colors=colour, linewidths=1.2)
         height, width = panel.pixels.shape[:2]

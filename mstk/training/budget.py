@@ -56,8 +56,7 @@ def steps_until(
 
     validated = sum(case.scan.image[0].size for case in course.validation)
     voxel_seconds = epoch_seconds / recipe.members / validated
-    passes = recipe.members * recipe.inference.samples
-    afterwards = ensembles * _FINISHING_SECONDS + held_out_voxels * passes * voxel_seconds
+    afterwards = ensembles * _FINISHING_SECONDS + held_out_voxels * recipe.passes * voxel_seconds
     afterwards += held_out_voxels * min(_HELD_OUT_OVERHEAD * voxel_seconds, _MOST_OVERHEAD_SECONDS)
     left = deadline - time.monotonic() - afterwards
     steps = bisect.bisect(range(1, int(left / step_seconds) + 1), left * _USED_SHARE, key=seconds)

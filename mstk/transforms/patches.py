@@ -15,7 +15,7 @@ from mstk.transforms.prepare import IGNORED
 _LESIONS, _MIMICS, _REST = "lesions", "mimics", "rest"
 _VOLUMES = (IMAGE, LABEL, HALO)
 _MOST_CENTRES = 200_000
-_MIMIC_SHARE = 0.01
+_MIMIC_SHARE, _AIR_WEIGHT = 0.01, 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,9 +60,18 @@ class ListCentresd(MapTransform):
             return {IMAGE: image, LABEL: label, _LESIONS: [], _REST: None}
         inside = image[-1] > 0 if recipe.preprocessing.depth else image.any(axis=0)
         rest = np.flatnonzero((numbers == 0) & inside)
+        weights = None
+        if recipe.slices.used:  # Most of a slice is air, which teaches little.
+            weights = np.where((image[0] > image[0].mean()).take(rest), 1, _AIR_WEIGHT)
         classes = np.unique(numbers[(numbers > 0) & (numbers != IGNORED)])
         lesions = [self._by_size(numbers == number) for number in classes]
-        listed = {**data, IMAGE: image, LABEL: label, _LESIONS: lesions, _REST: _Centres.of(rest)}
+        listed = {
+            **data,
+            IMAGE: image,
+            LABEL: label,
+            _LESIONS: lesions,
+            _REST: _Centres.of(rest, weights),
+        }
         if self.appearance:
             listed[HALO] = halo(numbers == 1, recipe.volume_spacing, SURROUNDINGS)[None]
             away = rest[listed[HALO].take(rest) == 0]

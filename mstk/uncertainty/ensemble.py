@@ -186,10 +186,7 @@ class Ensemble:
             classes.append(
                 group_voxels(voxels, shape, connectivity=connectivity, min_size=min_size)
             )
-        for index in range(len(classes)) if largest_region else ():
-            others = [each.voxels for each in classes if each is not classes[index]]
-            classes[index] = largest_filled(classes[index], others)
-        return classes
+        return largest_filled(classes) if largest_region else classes
 
     def _in_order(self, volume: NDArray) -> NDArray:
         """A view whose C order is this ensemble's order."""

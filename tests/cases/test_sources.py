@@ -124,6 +124,13 @@ def test_folders_name_the_splits_and_masks_pair_by_name(photograph, mask, tmp_pa
     ]
 
 
+def test_masks_beside_keep_their_splits_and_a_corrected_one_wins(tmp_path):
+    touch(tmp_path, "images/train/a.jpg", "images/val/a.jpg", "images/val/a_mask.png")
+    touch(tmp_path, "masks/train/a.png", "masks/val/a.png", "other_masks/train/a.png")
+    labels = [case.cells["label"] for case in read_cases(tmp_path / "images").cases]
+    assert labels == ["../masks/train/a.png", "val/a_mask.png"]
+
+
 def test_orphans_and_twins_are_named(tmp_path, caplog):
     table = read_cases(
         touch(tmp_path, "a.jpg", "b.jpg", "b_segmentation.png", "c_segmentation.png")

@@ -33,6 +33,8 @@ def mask_in(path):
         Image.fromarray(np.dstack([WHITE, 0 * WHITE, 0 * WHITE])),
         Image.fromarray(np.dstack([0 * WHITE, WHITE])),
         Image.fromarray(np.dstack([255 + 0 * WHITE] * 3 + [WHITE])),
+        Image.fromarray(np.dstack([~WHITE] * 3 + [WHITE])),
+        palette(~MASK, [255, 0, 0, 0, 0, 0]),
         palette(MASK, [0, 0, 0, 128, 0, 0]),
         palette(~MASK, [255, 255, 255, 0, 0, 0]),
     ],
@@ -50,9 +52,20 @@ def test_a_blurred_edge_is_cut_at_half(name, tmp_path):
     assert dice(mask_in(tmp_path / name) > 0, MASK) > 0.99
 
 
+def test_the_few_greys_of_a_halved_mask_are_edges_and_those_with_an_area_are_classes(tmp_path):
+    Image.fromarray(WHITE).reduce(2).save(tmp_path / "half.png")
+    expected = MASK.reshape(45, 2, 60, 2).mean(axis=(1, 3)) >= 0.5
+    assert np.array_equal(mask_in(tmp_path / "half.png"), 255 * expected)
+    classes = WHITE.copy()
+    classes[:9, :9] = 128
+    assert np.array_equal(mask_in(save_picture(tmp_path / "classes.png", classes)), classes)
+
+
 def test_what_is_no_mask_is_refused(tmp_path):
     with pytest.raises(InputError, match="is no mask"):
         mask_in(save_picture(tmp_path / "photo.png", PHOTOGRAPH))
+    with pytest.raises(InputError, match="is no mask"):
+        mask_in(save_picture(tmp_path / "faint.jpg", np.uint8(MASK)))
     with pytest.raises(InputError, match="several colours"):
         mask_in(save_picture(tmp_path / "two.png", np.dstack([WHITE, ~WHITE, 0 * WHITE])))
     whole = save_picture(tmp_path / "cut.jpg", PHOTOGRAPH).read_bytes()

@@ -11,8 +11,13 @@ from scipy import ndimage
 from mstk import jobs
 from mstk.cases.sources import read_cases
 from mstk.config.model import Model
+from mstk.config.recipe import DEFAULT_MASK_RULE
 from mstk.errors import InputError
+from mstk.images.geometry import Grid
+from mstk.images.logits import MemberLogits
+from mstk.jobs.case_masks import class_masks
 from mstk.networks.weights import load_members
+from mstk.uncertainty.ensemble import Ensemble
 from tests.helpers import dice, read_csv, write_csv
 from tests.planar import TINY_SKIN, load_picture, make_isic, mole, save_picture
 
@@ -112,9 +117,42 @@ def test_segment_names_masks_as_isic_does_and_they_never_pass_for_a_truth(ensemb
     assert load_picture(tmp_path / "ISIC_1_segmentation.png").shape == (21, 9)
     assert "label" not in read_cases(tmp_path).headings
     save_picture(tmp_path / "ISIC_1_segmentation.png", np.zeros((21, 9), np.uint8))
-    for overwrite, message in ((False, "would be lost"), (True, "is an input")):
-        with pytest.raises(InputError, match=message):
-            jobs.segment(ensemble, tmp_path, overwrite=overwrite)
+    with pytest.raises(InputError, match="is an input"):
+        jobs.segment(ensemble, tmp_path, overwrite=True)
+    with pytest.raises(InputError, match="would be lost"):
+        jobs.segment(ensemble, tmp_path / "ISIC_1.jpg")
+
+
+def test_fine_tuning_never_tests_on_what_the_first_model_has_learned(isic, ensemble, tmp_path):
+    before, copy = read_csv(ensemble / "split.csv"), shutil.copytree(isic, tmp_path / "isic")
+    learned = {row["id"] for row in before if row["split"] == "train"}
+    for path in list(copy.rglob("ISIC_*")):
+        path.rename(path.with_name(f"new{path.name}"))
+    model = jobs.train(copy, out=tmp_path / "model", start=ensemble, steps=1, examples=0)
+    assert model.preprocessing == Model.load(ensemble).preprocessing
+    after = read_csv(tmp_path / "model/split.csv")
+    assert {row["id"][3:] for row in after if row["split"] == "train"} == learned
+    leak = {"id": "a", "split": "test", "image": next(isic.rglob(f"{min(learned)}.jpg"))}
+    jobs.predict(ensemble, write_csv(tmp_path / "leak.csv", [leak]), out=tmp_path / "r")
+    assert "learned from the very same file" in read_csv(tmp_path / "r/cases.csv")[0]["warning"]
+
+
+@pytest.mark.parametrize("outputs", [1, 3])
+@pytest.mark.parametrize(
+    ("min_size", "connectivity", "largest"),
+    [(0, 18, False), (400, 6, False), (0, 6, True), (9, 18, True), (10**6, 18, True)],
+)
+def test_masks_in_bands_equal_the_ensembles(outputs, min_size, connectivity, largest):
+    logits = np.random.default_rng(outputs).normal(0.3, 2, (3, outputs, 24 * 20)).astype(np.float32)
+    members = MemberLogits(Grid.of_photograph(310, 270), np.ones((24, 20, 1), bool), logits)
+    rule = DEFAULT_MASK_RULE.changed(
+        "", min_size=min_size, connectivity=connectivity, largest_region=largest
+    )
+    whole = members.enlarged()
+    expected = Ensemble.from_logits(whole.support, whole.logits).lesions(**rule.on_voxels_of(1))
+    for mask, lesions in zip(class_masks(members, rule), expected, strict=True):
+        assert np.array_equal(np.flatnonzero(mask), lesions.voxels)
+        assert mask.any() == (min_size < 10**6)
 
 
 def test_a_missing_or_misfit_mask_is_named(tmp_path):

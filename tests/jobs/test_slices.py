@@ -13,6 +13,7 @@ from typer.testing import CliRunner
 from mstk import jobs
 from mstk.cli.main import app
 from mstk.config.model import Model
+from mstk.config.plan import TrainingPlan
 from mstk.errors import InputError
 from mstk.networks.weights import load_members
 from tests.helpers import ORIENTATIONS, dice, load, read_csv, save, write_csv
@@ -85,7 +86,7 @@ def test_the_originals_commands_and_files(tmp_path, monkeypatch):
         (None, "in/s.1_GM_seg.nii"),
         ("bare.v1.nii.gz", "bare.v1_GM_seg.nii.gz"),
         ("new/", "new/s.1_GM_seg.nii"),
-        ("new/stem", "new/stem_GM_seg.nii"),
+        ("masks", "masks/s.1_GM_seg.nii"),
     ],
 )
 def test_segment_names_its_masks(output, expected, ensemble, tmp_path, monkeypatch):
@@ -100,6 +101,10 @@ def test_segment_replaces_its_own_masks_and_never_a_corrected_one(ensemble, tmp_
     scan = save(tmp_path / "s.nii.gz", *cord(9)[:2])
     for _ in range(2):
         ((first, _),) = jobs.segment(ensemble, scan).files.values()
+    (tmp_path / "accepted.txt").write_text(f"input {scan} gm {first}")
+    with pytest.raises(InputError, match="is an input"):
+        jobs.segment(ensemble, tmp_path / "accepted.txt")
+    assert list(jobs.segment(ensemble, tmp_path).files) == ["s"]
     image = nib.load(first)
     nib.save(nib.Nifti1Image(1 - load(first), image.affine, image.header), first)
     with pytest.raises(InputError, match=r"s_GM_seg\.nii\.gz would be lost"):
@@ -149,6 +154,12 @@ def test_an_ensemble_gives_each_class_its_uncertainty_scores_and_report(ensemble
     assert (tmp_path / "scores/examples.png").is_file()
     report = jobs.report(results, out=tmp_path / "report").folder
     assert any("GM" in page.read_text() for page in report.rglob("*.html"))
+
+
+def test_fine_tuning_keeps_a_2d_models_recipe(ensemble, lists, tmp_path):
+    jobs.train(lists, out=tmp_path, start=ensemble, steps=1, examples=0)
+    old, new = (TrainingPlan.load(folder).recipe for folder in (ensemble, tmp_path))
+    assert new.model_dump(exclude={"mask"}) == old.model_dump(exclude={"mask"})
 
 
 def test_either_set_of_weights_predicts(ensemble, lists, tmp_path):

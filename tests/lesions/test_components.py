@@ -71,10 +71,11 @@ def test_a_table_of_more_lesions_than_one_integer_can_code():
 def test_the_largest_region_is_filled_like_scipys_but_for_other_classes(shape, seed):
     generator = np.random.default_rng(seed)
     mask = generator.random(shape) < 0.7
-    others = ~mask & (generator.random(shape) < 0.3)
     numbers, _ = ndimage.label(mask.squeeze())
     largest = numbers == np.bincount(numbers[numbers > 0]).argmax()
-    expected = ndimage.binary_fill_holes(largest).reshape(shape) & ~others
-    found = largest_filled(find_lesions(mask, connectivity=6), [np.flatnonzero(others)])
+    expected, other = ndimage.binary_fill_holes(largest).reshape(shape), np.zeros(shape, bool)
+    other.flat[np.flatnonzero(expected & ~mask)[0]] = True
+    expected &= ~other
+    found, _ = largest_filled([find_lesions(each, connectivity=6) for each in (mask, other)])
     assert np.array_equal(found.voxels, np.flatnonzero(expected))
     assert found.sizes.tolist() == [expected.sum()] > [largest.sum()]
