@@ -12,6 +12,7 @@ from benchmarks import (
     prediction,
     radiomics,
     report,
+    stains,
     training,
     uncertainty,
 )
@@ -26,6 +27,7 @@ SUITES = {
     "radiomics": radiomics.run,
     "explanation": explanation.run,
     "report": report.run,
+    "stains": stains.run,
 }
 
 

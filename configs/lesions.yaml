@@ -69,6 +69,14 @@ slices:
   foreground_factor: 1
   blur: 0
 
+stains:
+  colours: null
+  probability: 0.8
+  offsets: [-0.03, 0.03]
+  factors: [0.7, 1.4]
+  threshold: 0.03
+  ramp: 1
+
 loss:
   focal_weight: 20.0
   focal_gamma: 0.0  # plain cross-entropy

@@ -67,10 +67,10 @@ def write_text(path: Path, text: str) -> None:
         scratch.write_text(text, encoding="utf-8")
 
 
-def save_figure(figure: "Figure", path: Path) -> None:
-    """Write a figure atomically."""
+def save_figure(figure: "Figure", path: Path, note: str | None = None) -> None:
+    """Write a figure atomically, with a `note` as its comment."""
     with atomic(path) as scratch:
-        figure.savefig(scratch, dpi=110)
+        figure.savefig(scratch, dpi=110, metadata={"Comment": note})
 
 
 def check_output(

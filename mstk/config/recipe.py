@@ -1,10 +1,11 @@
 """The keys of a recipe. Their values are in configs/, and their meaning in docs/recipes.md."""
 
 import math
-from typing import Annotated, Literal, Self, TypedDict, TypeVar, get_args
+from typing import Annotated, Any, Literal, Self, TypedDict, TypeVar, get_args
 
 from pydantic import (
     AfterValidator,
+    BeforeValidator,
     Field,
     NonNegativeFloat,
     NonNegativeInt,
@@ -16,6 +17,7 @@ from pydantic import (
 
 from mstk.config.base import Settings, listed, lower_case
 from mstk.config.network import Network, Sides, per_axis
+from mstk.config.stains import Stains
 
 TISSUE = 1.0
 """The intensity of the commonest tissue after the normalisation `tissue`."""
@@ -37,6 +39,13 @@ def _rising(ends: tuple[float, float]) -> tuple[float, float]:
 
 _End = TypeVar("_End", bound=float)
 Range = Annotated[tuple[_End, _End], listed, AfterValidator(_rising)]
+_from_file = BeforeValidator(lambda given: Stains.load(given) if isinstance(given, str) else given)
+
+
+@BeforeValidator
+def _pair_or_pairs(given: Any) -> Any:
+    is_nested = isinstance(given, list | tuple) and all(isinstance(x, list | tuple) for x in given)
+    return given if is_nested else [given]
 
 
 class Preprocessing(Settings):
@@ -133,6 +142,19 @@ class Slices(Settings):
     tone_slope: Annotated[float, Field(ge=1)]
     foreground_factor: Annotated[float, Field(ge=1)]
     blur: NonNegativeFloat
+
+
+class StainChanges(Settings):
+    """Stain augmentation for histology tiles, if there are `colours`."""
+
+    colours: Annotated[Stains | None, _from_file]
+    probability: Share
+    offsets: Annotated[tuple[Range[float], ...], Field(min_length=1, max_length=3), _pair_or_pairs]
+    factors: Annotated[
+        tuple[Range[NonNegativeFloat], ...], Field(min_length=1, max_length=3), _pair_or_pairs
+    ]
+    threshold: NonNegativeFloat
+    ramp: Share
 
 
 class Loss(Settings):
@@ -295,6 +317,7 @@ class Recipe(PredictionSettings):
     contrast: Contrast
     augmentation: Augmentation
     slices: Slices
+    stains: StainChanges
     loss: Loss
     optimiser: Optimiser
     schedule: Schedule
@@ -308,6 +331,10 @@ class Recipe(PredictionSettings):
             raise ValueError("contrast.used needs the normalisation 'tissue'")
         if self.slices.used and (self.network.spatial_dims != 2 or self.contrast.used):
             raise ValueError("slices.used needs a 2D network, and contrast.used to be false")
+        if self.stains.colours and self.preprocessing.normalisation != "fixed":
+            raise ValueError(
+                "stains.colours needs the normalisation 'fixed', as the recipe tiles has"
+            )
         if self.validation.subject_share + self.validation.test_share >= 1:
             raise ValueError("validation.subject_share and test_share leave nothing to train on")
         return self

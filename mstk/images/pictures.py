@@ -108,13 +108,48 @@ def open_picture(path: Path) -> PictureFile:
         return PictureFile(path, Grid.of_photograph(*image.size), str(image.info.get(_NOTE, "")))
 
 
+def read_rgb(path: Path) -> tuple[NDArray[np.uint8], bytes | None]:
+    """A colour picture's rows, as from `as_rgb`, and its colour profile."""
+    with _opened(path) as image:
+        is_grey = image.mode.startswith(("1", "L", "I"))
+        pixels = (
+            image if is_grey else image.convert("RGBA" if image.has_transparency_data else "RGB")
+        )
+        return as_rgb(np.array(pixels), path), image.info.get("icc_profile")
+
+
+def as_rgb(pixels: NDArray, source: Path) -> NDArray[np.uint8]:
+    """Rows of shape (height, width, 3) in 8 bits. What is transparent becomes white."""
+    if pixels.ndim < 3 or pixels.shape[2] < 3:
+        raise InputError(
+            f"{source} is a grey image, and stains are told apart by colour. Give RGB."
+        )
+    if pixels.shape[2] > 4 or pixels.dtype != np.uint8:
+        raise InputError(
+            f"{source} has {pixels.shape[2]} channels of {pixels.dtype}. Export it as 8-bit RGB."
+        )
+    if pixels.shape[2] == 3:
+        return pixels
+    white = Image.new("RGBA", pixels.shape[1::-1], "white")
+    return np.array(Image.alpha_composite(white, Image.fromarray(pixels)).convert("RGB"))
+
+
+def write_rgb(path: Path, rows: NDArray[np.uint8], note: str, profile: bytes | None) -> None:
+    """Write a colour PNG."""
+    _save(Image.fromarray(rows), path, note, profile)
+
+
 def write_png(path: Path, values: NDArray, note: str = "") -> None:
     """Write a slice of whole numbers: with 8 bits if that is their type, and else with 16."""
-    kind, text = np.uint8 if values.dtype == np.uint8 else np.uint16, PngInfo()
+    kind = np.uint8 if values.dtype == np.uint8 else np.uint16
+    _save(Image.fromarray(np.ascontiguousarray(values[:, :, 0].T, kind)), path, note)
+
+
+def _save(image: Image.Image, path: Path, note: str, profile: bytes | None = None) -> None:
+    text = PngInfo()
     if note:
         text.add_text(_NOTE, note)
-    image = Image.fromarray(np.ascontiguousarray(values[:, :, 0].T, kind))
-    image.save(path, compress_level=1, compress_type=zlib.Z_RLE, pnginfo=text)
+    image.save(path, compress_level=1, compress_type=zlib.Z_RLE, pnginfo=text, icc_profile=profile)
 
 
 def _levels(image: Image.Image) -> NDArray:

@@ -16,6 +16,8 @@ from mstk.jobs.prediction import predict
 from mstk.jobs.reporting import report
 from mstk.jobs.reviewing import review
 from mstk.jobs.segmentation import Segmented, segment
+from mstk.jobs.stain_estimation import estimate_stains
+from mstk.jobs.stain_images import StainImages, augment_stains, normalize_stains, separate_stains
 from mstk.jobs.training import train
 from mstk.jobs.tuning import tune
 
@@ -25,18 +27,23 @@ __all__ = [
     "Evaluation",
     "Explanation",
     "Segmented",
+    "StainImages",
+    "augment_stains",
     "compare",
     "demo",
+    "estimate_stains",
     "evaluate",
     "explain",
     "features",
     "import_weights",
     "info",
     "layers",
+    "normalize_stains",
     "predict",
     "report",
     "review",
     "segment",
+    "separate_stains",
     "synthetic_cases",
     "train",
     "tune",

@@ -87,6 +87,8 @@ def check_plan(recipe: Recipe, surveyed: Survey, data: TrainingData, source: str
             f"{source}: contrast.used needs one class, and the masks have {len(data.classes)}. "
             "Set it to auto or false."
         )
+    if recipe.stains.colours and not (data.are_photographs and len(data.channels) == 1):
+        raise InputError(f"{source}: stains.colours needs one column of JPEG or PNG tiles.")
     settings, channels = recipe.preprocessing, sum(data.volumes)
     if {len(settings.means or [0]), len(settings.deviations or [0])} - {1, channels}:
         raise InputError(f"{source}: give 1 or {channels} preprocessing.means and deviations.")

@@ -13,6 +13,7 @@ from mstk.transforms.pasting import Piece, RandPasted, cut_pieces
 from mstk.transforms.patches import ListCentresd, RandPatchd
 from mstk.transforms.slices import RandSlicePatchd
 from mstk.transforms.spatial import RandFlipTurnd, RandWarpd
+from mstk.transforms.stains import RandPatchStainsd
 from mstk.transforms.tone import RandToned
 
 
@@ -40,6 +41,8 @@ class Pipeline:
         cut = RandSlicePatchd(recipe) if recipe.slices.used else RandPatchd(recipe)
         mirror_axes = [] if recipe.slices.used else recipe.mirror_axes  # Those are cut mirrored.
         chain: list[Transform] = [ListCentresd(recipe, self.appearance), cut]
+        if recipe.stains.colours:
+            chain.append(RandPatchStainsd(recipe))
         if self.appearance:
             chain.append(RandPasted(self._pieces, self.appearance, recipe))
             chain.append(RandContrastd(self.appearance, recipe.contrast.tissue_factors))

@@ -13,7 +13,7 @@ def test_each_built_in_recipe_names_its_network():
         "lesions": "lean", "cortical": "unet", "cortical-mcdp": "unet",
         "resunet": "resunet", "dynunet": "dynunet", "segresnet": "segresnet",
         "spinal-cord": "lean", "skin": "improved-unet", "slicewise": "smallunet",
-        "skin-original": "improved-unet-original",
+        "skin-original": "improved-unet-original", "tiles": "lean",
     }  # fmt: skip
 
 

@@ -1,0 +1,113 @@
+"""The images that a `stains` command is given, and the files that it writes for them."""
+
+import json
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mstk.errors import InputError, some_of
+from mstk.files import PathLike, as_paths, atomic, check_output
+from mstk.images import pictures
+from mstk.images.slides import SUFFIXES, Slide, is_tiff, slide_stem
+
+MARK = "mstk stains"
+
+
+@dataclass(frozen=True)
+class Source:
+    """One argument: an image, or a folder of tiles from one slide, which share their stains."""
+
+    path: Path
+    files: tuple[Path, ...]
+
+    def name(self, file: Path, ending: str) -> Path:
+        """Where one of its files' outputs lies in the output folder."""
+        inner = file.parent.relative_to(self.path) if file != self.path else Path()
+        suffix = "" if ending.endswith(".tif") else ".tif" if is_tiff(file) else ".png"
+        return inner / f"{slide_stem(file)}_{ending}{suffix}"
+
+
+def find_sources(images: PathLike | Sequence[PathLike]) -> list[Source]:
+    """Check that the arguments are images, or folders with some."""
+    sources = []
+    for path in dict.fromkeys(as_paths(images)):
+        if not path.exists():
+            raise InputError(f"{path} does not exist. Give images, or folders of them.")
+        below = sorted(path.rglob("*")) if path.is_dir() else [path]
+        shown = (f for f in below if not any(p[0] == "." for p in f.relative_to(path).parts))
+        if not (files := [f for f in shown if f.name.lower().endswith(SUFFIXES) and f.is_file()]):
+            raise InputError(f"{path} is no image, and holds none. Give {', '.join(SUFFIXES)}.")
+        sources.append(Source(path, tuple(files)))
+    if not sources:
+        raise InputError("There are no images. Give some, or a folder of them.")
+    return sources
+
+
+def check_outputs(
+    paths: Iterable[Path], sources: Sequence[Source], others: Iterable[PathLike | None] = ()
+) -> None:
+    """Refuse to write over an input, over a file of another origin, or twice to one path."""
+    paths = list(paths)
+    if twice := [path for path, uses in Counter(str(p).lower() for p in paths).items() if uses > 1]:
+        raise InputError(f"Several images would be written to {some_of(twice)}. Run them apart.")
+    inputs = {file.resolve() for source in sources for file in source.files}
+    inputs |= {Path(other).resolve() for other in others if other}
+    for folder in {path.parent for path in paths}:
+        check_output(folder, [], ours=True)
+    for path in paths:
+        if path.resolve() in inputs:
+            raise InputError(f"{path} is an input. Choose another --out.")
+        if path.exists() and not _is_ours(path):
+            raise InputError(
+                f"{path} exists, and `mstk stains` did not write it. Choose another --out."
+            )
+    for source in (each for each in sources if each.path.is_dir()):
+        inside = (p for p in paths if p.resolve().is_relative_to(source.path.resolve()))
+        if path_inside := next((p for p in inside if p.name.lower().endswith(SUFFIXES)), None):
+            raise InputError(
+                f"{path_inside} would lie in {source.path}, and be read as an input next time. "
+                "Choose an --out elsewhere."
+            )
+
+
+def write_image(
+    path: Path,
+    slide: Slide,
+    change: Callable[[NDArray[np.uint8]], NDArray],
+    *,
+    is_rgb: bool = True,
+    jpeg_quality: int | None = None,
+    advance: Callable[[float], None],
+) -> None:
+    """Write what `change` makes of a slide's rows, and `advance` to each share that is done."""
+    from mstk.images.pyramids import TILE, write_pyramid  # slow to import
+
+    def bands() -> Iterator[NDArray]:
+        for top in range(0, slide.height, TILE):
+            yield change(slide.read(0, top, slide.width, TILE))
+            advance(min((top + TILE) / slide.height, 1))
+
+    with atomic(path) as scratch:
+        if is_tiff(path):
+            write_pyramid(
+                scratch, bands(), slide, software=MARK, is_rgb=is_rgb, jpeg_quality=jpeg_quality
+            )
+        else:
+            pictures.write_rgb(scratch, np.vstack(list(bands())), MARK, slide.icc_profile)
+
+
+def _is_ours(path: Path) -> bool:
+    from mstk.images.pyramids import software_of  # slow to import
+
+    if is_tiff(path):
+        return software_of(path) == MARK
+    try:
+        if path.suffix.lower() == ".json":
+            return {"format_version", "rgb_to_stains"} <= set(json.loads(path.read_bytes()))
+        return pictures.open_picture(path).note == MARK
+    except (OSError, ValueError, TypeError):
+        return False

@@ -1,0 +1,90 @@
+"""Checks a batch of images, and works through it in parts that fit the processor's cache."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from mstk.errors import InputError
+
+Images = torch.Tensor | NDArray
+
+_PIXELS_A_THREAD, _PIXELS_ON_A_GPU = 2**15, 2**24
+_INTEGER_MAXIMA = {torch.uint8: 255.0, torch.uint16: 65535.0}
+_OVERSHOOT = 1.25  # Resampling rings, but no image from 0 to 255 passes for one from 0 to 1.
+
+
+def as_batch(images: Images) -> torch.Tensor:
+    """A plain tensor of shape (B, 3, H, W), which may share its memory with `images`."""
+    if isinstance(images, np.ndarray):
+        is_shareable = images.flags.writeable and min(images.strides, default=0) >= 0
+        images = torch.from_numpy(images if is_shareable else images.copy())
+    if not isinstance(images, torch.Tensor):
+        raise InputError(f"The images are a {type(images).__name__}. Give a tensor or an array.")
+    if images.ndim != 4 or images.shape[1] != 3:
+        shape, is_grey = tuple(images.shape), images.ndim == 4 and images.shape[1] == 1
+        fault = (
+            "are grey, and stains are told apart by colour" if is_grey else f"have shape {shape}"
+        )
+        raise InputError(f"The images {fault}. Give RGB images of shape (B, 3, H, W).")
+    return images.detach().as_subclass(torch.Tensor)
+
+
+def full_scale(images: torch.Tensor, max_value: float | None) -> float:
+    """The value of full light in these images."""
+    if max_value is None:
+        if images.dtype not in _INTEGER_MAXIMA:
+            raise InputError(
+                f"The images are {images.dtype}, whose range is unknown. Give max_value: 1 or 255."
+            )
+        return _INTEGER_MAXIMA[images.dtype]
+    if not max_value > 0:
+        raise InputError(f"max_value is {max_value}. Give the value of white, such as 1 or 255.")
+    if images.numel() and images.dtype != torch.uint16:
+        low, high = map(float, torch.aminmax(images))
+        if not (low >= (1 - _OVERSHOOT) * max_value and high <= _OVERSHOOT * max_value):
+            raise InputError(
+                f"The images hold values from {low:g} to {high:g}, and max_value is {max_value:g}. "
+                "Give them from 0 to max_value, before any normalisation."
+            )
+    return float(max_value)
+
+
+def working_type(images: torch.Tensor) -> torch.dtype:
+    """float32, unless the images are finer."""
+    return torch.float64 if images.dtype == torch.float64 else torch.float32
+
+
+def in_parts(
+    images: torch.Tensor,
+    work: Callable[[torch.Tensor, slice], torch.Tensor],
+    dtype: torch.dtype | None = None,
+) -> torch.Tensor:
+    """A new batch, of `dtype` or else like `images`, from what `work` makes of each part.
+
+    It gets a copy of shape (some images, 3, some pixels) in the `working_type`, and which images
+    those are. For an integer result it must have added the half that makes the cast round.
+    """
+    result = torch.empty_like(images, dtype=dtype)
+    # Under autocast, the matrix products would keep only 8 bits.
+    with torch.autocast(images.device.type, enabled=False):
+        for chosen, rows in _parts(images):
+            source = images[chosen, :, rows]
+            part = source.to(working_type(images), memory_format=torch.contiguous_format, copy=True)
+            result[chosen, :, rows] = work(part.flatten(2), chosen).view(part.shape)
+    return result
+
+
+def finished(light: torch.Tensor, like: torch.dtype, scale: float) -> torch.Tensor:
+    """Light as the result of `in_parts`, clipped and ready to be cast."""
+    return (light if like.is_floating_point else light.add_(0.5)).clamp_(max=scale)
+
+
+def _parts(images: torch.Tensor) -> Iterator[tuple[slice, slice]]:
+    count, _, height, width = images.shape
+    most = _PIXELS_A_THREAD * torch.get_num_threads() if images.is_cpu else _PIXELS_ON_A_GPU
+    together, rows = max(most // max(height * width, 1), 1), max(most // max(width, 1), 1)
+    for first in range(0, count, together):
+        for top in range(0, height, rows):
+            yield slice(first, first + together), slice(top, top + rows)
