@@ -10,7 +10,7 @@ from benchmarks.measure import apart, compare, print_ratio
 
 SITES = ("sub-9418", "sub-9669", "sub-9709Ses1")
 CLASSIC = ("smallunet", "classic-unet", "segnet", "nopoolaspp")
-LARGE_PHOTOGRAPHS = {"1024×768": ((1024, 768), 60), "4288×2848": ((4288, 2848), 8)}
+LARGE_PHOTOGRAPHS = {"1024×768": ((1024, 768), 60), "4288×2848": ((4288, 2848), 24)}
 
 
 def run(data: Path, work: Path, rounds: int) -> None:
@@ -53,8 +53,9 @@ def prepare(data: Path, work: Path) -> None:
     (work / "labelled.csv").write_text("id,t2star,label\n" + "".join(rows))
     (work / "cords.csv").write_text("id,t2star,notes\n" + "".join(rows).replace(".nii\n", "\n"))
     # The classic networks would take minutes for a whole scan in float32.
-    nib.save(nib.load(scan).slicer[64:192, 48:176, :4], work / "slab.nii")
-    (work / "slab.csv").write_text("id,t2star\nslab,slab.nii\n")
+    for name, first in (("slab.nii", 0), ("other.nii", 4)):
+        nib.save(nib.load(scan).slicer[64:192, 48:176, first : first + 4], work / name)
+    (work / "slab.csv").write_text("id,t2star\na,slab.nii\nb,other.nii\n")
     train = partial(jobs.train, members=1, examples=0, device="cpu")
     untuned = {"validation.tuned": [], "patches.batch_size": 4}
     for name in ("lean", *CLASSIC):

@@ -3,6 +3,7 @@
 import statistics
 import sys
 import timeit
+import types
 
 import numpy as np
 import torch
@@ -20,6 +21,9 @@ def torchstain(batch):
 
 def staintools(batch, cached=False):
     """With its fastest solver. Cached, it knows each tile's stains, as mstk does."""
+    # Of torchvision, whose builds on PyPI need CUDA's torch, it uses only a cast of floats.
+    cast = types.SimpleNamespace(convert_image_dtype=lambda x, dtype=torch.float32: x.to(dtype))
+    sys.modules["torchvision.transforms.functional"] = cast
     from torch_staintools.augmentor import AugmentorBuilder
     from torch_staintools.constants import CONFIG
 
@@ -59,5 +63,5 @@ if __name__ == "__main__":
         "torch-staintools, cached": lambda batch: staintools(batch, cached=True),
         "stainx": stainx,
     }
-    with torch.no_grad():
+    with torch.inference_mode():
         print(seconds(peers[sys.argv[1]](torch.from_numpy(np.load(sys.argv[2])))))

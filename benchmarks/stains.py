@@ -43,10 +43,10 @@ def run(data: Path, work: Path, rounds: int) -> None:
 
 def peer_python(folder: Path) -> Path:
     """An environment that holds the peers, and borrows this one's torch."""
-    python = environment(folder, ["--no-deps", "--no-build-isolation", "torchstain==1.4.1"])
+    environment(folder, ["--no-deps", PEERS[0]])
     (packages,) = folder.glob("lib/*/site-packages")
     (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
-    return environment(folder, ["--no-deps", *PEERS, "torchvision"]) and python
+    return environment(folder, ["--no-deps", *PEERS])
 
 
 def cut_tiles(slide: Path, out: Path) -> None:

@@ -1,9 +1,8 @@
 """The colours of a slide's stains, and the stain file that holds them."""
 
-import itertools
 import json
 import math
-from collections.abc import Sequence
+import os
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -22,7 +21,7 @@ REFERENCES = {
 }
 """Optical densities of Ruifrok and Johnston (2001)."""
 # The target that programs for the method of Macenko et al. (2009) use. Scanners see eosin so.
-_ALSO_KNOWN = {"haematoxylin": (0.5626, 0.7201, 0.4062), "eosin": (0.2159, 0.8012, 0.5581)}
+SCANNED_REFERENCES = {"haematoxylin": (0.5626, 0.7201, 0.4062), "eosin": (0.2159, 0.8012, 0.5581)}
 PRESETS = {
     "he": ("haematoxylin", "eosin"),
     "hdab": ("haematoxylin", "dab"),
@@ -95,11 +94,14 @@ class Stains(Settings):
         return cls.parse({"stains_to_rgb": np.asarray(rows).tolist(), **others}, "The stains")
 
     @classmethod
-    def load(cls, source: PathLike) -> Self:
-        """Read a stain file, or take one of the `PRESETS`. Rows become unit vectors."""
+    def load(cls, source: "Self | PathLike") -> Self:
+        """Read a stain file, whose rows become unit vectors, or take one of the `PRESETS`."""
+        if not isinstance(source, str | os.PathLike):
+            return source
         if names := PRESETS.get(str(source).lower()):
             return cls.of([unit(np.array(REFERENCES[name])) for name in names])
-        path = Path(source)
+        if not (path := Path(source)).is_file():
+            raise InputError(f"There is no stain file {path}. Give one, or {', '.join(PRESETS)}.")
         try:
             values = json.loads(read_text(path))
         except json.JSONDecodeError as error:
@@ -123,7 +125,7 @@ class Stains(Settings):
     @property
     def count(self) -> int:
         """2 or 3, without the residual."""
-        return 2 if self.names[2] == RESIDUAL else 3
+        return 2 if self.names[2].lower() == RESIDUAL else 3
 
     @property
     def matrix(self) -> NDArray[np.float64]:
@@ -161,17 +163,17 @@ def nearest_reference(row: ArrayLike) -> tuple[str, float]:
 
 
 def _from_known(row: ArrayLike, name: str) -> float:
-    return min(degrees(row, known[name]) for known in (REFERENCES, _ALSO_KNOWN) if name in known)
+    return min(
+        degrees(row, known[name]) for known in (REFERENCES, SCANNED_REFERENCES) if name in known
+    )
 
 
 def _names(rows: NDArray) -> list[str]:
-    """The references that fit best together, each once."""
-
-    def angles(names: Sequence[str]) -> list[float]:
-        return [_from_known(row, name) for row, name in zip(rows, names, strict=True)]
-
-    best = min(itertools.permutations(REFERENCES, len(rows)), key=lambda names: sum(angles(names)))
+    """Of two stains that are nearest to one reference, only the nearer gets its name."""
+    nearest = list(map(nearest_reference, rows))
     return [
-        name if angle < _NAMED_DEGREES else f"stain{number}"
-        for number, (name, angle) in enumerate(zip(best, angles(best), strict=True), start=1)
+        name
+        if angle < _NAMED_DEGREES and min(a for n, a in nearest if n == name) == angle
+        else f"stain{number}"
+        for number, (name, angle) in enumerate(nearest, start=1)
     ]

@@ -1,7 +1,9 @@
 """Writes tiled TIFF files from bands of rows, without holding the image."""
 
+import json
+import struct
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import IO, Any
 
@@ -25,21 +27,22 @@ def write_pyramid(
     like: Slide,
     *,
     software: str,
-    is_rgb: bool = True,
+    maps: Sequence[str] = (),
     jpeg_quality: int | None = None,
 ) -> None:
-    """Write bands of shape (rows, width, 3): bytes of RGB, or else three maps of float32.
+    """Write bands of shape (rows, width, 3): bytes of RGB, or else float32 `maps` of these names.
 
     RGB gets further pages at a quarter of the size each, until it fits a screen. Of the slide
     that it is `like`, only the pixel size and colour profile are kept: its text may name a patient.
     """
-    (height, width), zoom = (like.height, like.width), 1
+    height, width, zoom, is_rgb = like.height, like.width, 1, not maps
     dtype = np.dtype(np.uint8 if is_rgb else np.float32)
     options: dict[str, Any] = {"compression": "zlib", "compressionargs": {"level": 1}}
     if is_rgb:
         options |= {"photometric": "rgb", "iccprofile": like.icc_profile, "predictor": True}
     else:
         options |= {"photometric": "minisblack", "planarconfig": "contig"}
+        options["description"] = json.dumps({"channels": list(maps)})
     if is_rgb and jpeg_quality:
         options |= {
             "compression": "jpeg",
@@ -74,13 +77,13 @@ def write_pyramid(
             bands = _spooled(spool, width)
 
 
-def software_of(path: Path) -> str:
-    """The program that a TIFF file names as its writer; empty if it cannot be read."""
+def first_page(path: Path) -> tuple[str, bool]:
+    """The program that a TIFF file names as its writer, and whether it has tiles."""
     try:
         with tifffile.TiffFile(path) as file:
-            return file.pages.first.software
-    except (OSError, ValueError, IndexError):
-        return ""
+            return file.pages.first.software, file.pages.first.is_tiled
+    except (OSError, ValueError, IndexError, struct.error):
+        return "", False
 
 
 def _tiles(bands: Iterable[NDArray], reduced: IO[bytes] | None) -> Iterator[NDArray]:

@@ -1,11 +1,13 @@
 """Reads parts of RGB images: whole slides and other TIFF files, and JPEG and PNG tiles."""
 
 import math
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +20,7 @@ TIFF_SUFFIXES = (".ome.tiff", ".ome.tif", ".tiff", ".tif", ".svs", ".ndpi", ".sc
 SUFFIXES = (*TIFF_SUFFIXES, *pictures.SUFFIXES)
 _MOST_PIXELS, _MOST_SIDE = 10**12, 2**20
 _MOST_WHOLE_PIXELS = 2**26
+_COARSEST_UM = 40  # Beyond it lie the 72 to 600 dots an inch that any picture claims.
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,14 +84,26 @@ def _described(path: Path, source: Any) -> Slide:
         )
     if math.prod(page.chunks) > 4 * _MOST_WHOLE_PIXELS:
         raise InputError(f"{path} is one block, too large to read in parts. Save it with tiles.")
-    if page.photometric.name not in ("RGB", "YCBCR", "MINISBLACK"):
+    # Only the JPEG decoders turn YCbCr into RGB.
+    readable = ("RGB", "MINISBLACK") + ("YCBCR",) * ("JP" in page.compression.name)
+    if page.photometric.name not in readable:
         raise InputError(f"{path} has {page.photometric.name} colours. Save it as RGB.")
-    sides = [properties.get(f"tiffslide.mpp-{axis}") for axis in "xy"]
-    pixel_um = (float(sides[0]), float(sides[1])) if all(sides) else None
+    pixel_um = _pixel_um(source)
     slide = Slide(path, width, height, pixel_um, page.iccprofile, source)
     if page.is_tiled or width * height > _MOST_WHOLE_PIXELS:
         return slide
     return Slide(path, width, height, pixel_um, page.iccprofile, slide.read(0, 0, width, height))
+
+
+def _pixel_um(source: Any) -> tuple[float, float] | None:
+    sides = [source.properties.get(f"tiffslide.mpp-{axis}") for axis in "xy"]
+    if text := source.ts_tifffile.ome_metadata:
+        pixels = ElementTree.fromstring(text).find(".//{*}Pixels")
+        given = {} if pixels is None else pixels.attrib
+        if given.get("PhysicalSizeXUnit", "µm") == "µm" and "PhysicalSizeX" in given:
+            sides = [given.get(f"PhysicalSize{axis}") for axis in "XY"]
+    is_known = all(side and 0 < float(side) < _COARSEST_UM for side in sides)
+    return (float(sides[0]), float(sides[1])) if is_known else None
 
 
 @contextmanager
@@ -99,7 +114,8 @@ def _reading(path: Path) -> Iterator[None]:
         raise
     except NotImplementedError as error:
         raise InputError(
-            f"{path} is no plain RGB image ({error}). Export one plane as RGB."
+            f"{path} has a layout that cannot be read ({error}). Save a single focal plane, with "
+            "its colours interleaved."
         ) from None
-    except (OSError, ValueError, RuntimeError, IndexError, KeyError) as error:
+    except (OSError, ValueError, RuntimeError, LookupError, SyntaxError, struct.error) as error:
         raise InputError(f"{path} cannot be read ({error}). Copy or export it again.") from None

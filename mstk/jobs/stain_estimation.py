@@ -24,7 +24,7 @@ logger = logging.getLogger(__name__)
 
 MAX_TILES, OFFSETS = 1000, (-0.05, 0.05)
 _FILE, _FIGURES = "stains.json", ("chromaticity", "ranges", "mixture")
-_REGION = 512
+_REGION, _MOST_LISTED = 512, 5
 
 
 @dataclass(frozen=True)
@@ -54,18 +54,25 @@ class Estimation:
             white=self.white,
             device=Backend.choose(self.device).device,
         )
-        generator = np.random.default_rng(0)
+        generator, faults = np.random.default_rng(0), []
         for done, index in enumerate(generator.permutation(len(files)).tolist()):
             if (wanted := self.max_tiles - estimator.tissue_tiles) <= 0:
                 break
             quota = estimator.tissue_tiles + math.ceil(wanted / (len(files) - done))
-            with open_slide(files[index]) as slide:
-                for region in _regions(slide, generator):
-                    estimator.update(region.transpose(2, 0, 1)[None])
-                    found = min(estimator.tissue_tiles, self.max_tiles)
-                    progress("Finding tissue", found, self.max_tiles, files[index].name)
-                    if estimator.tissue_tiles >= quota:
-                        break
+            try:
+                with open_slide(files[index]) as slide:
+                    for region in _regions(slide, generator):
+                        estimator.update(region.transpose(2, 0, 1)[None])
+                        found = min(estimator.tissue_tiles, self.max_tiles)
+                        progress("Finding tissue", found, self.max_tiles, files[index].name)
+                        if estimator.tissue_tiles >= quota:
+                            break
+            except InputError as error:
+                faults.append(str(error))
+        if faults and (len(files) == 1 or not estimator.tissue_tiles):
+            raise InputError("\n".join(faults[:_MOST_LISTED]))
+        if faults:
+            logger.warning("%d image(s) are not in the estimate. %s", len(faults), faults[0])
         return estimator
 
     def of(
@@ -73,7 +80,7 @@ class Estimation:
     ) -> "tuple[Estimate, StainEstimator]":
         """One estimate from all the sources, with a note of what was found."""
         estimator = self.read(sorted(f for source in sources for f in source.files), progress)
-        name = some_of(source.path for source in sources)
+        name = some_of(sources)
         try:
             found = estimator.result()
         except InputError as error:

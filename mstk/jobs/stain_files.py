@@ -19,20 +19,33 @@ MARK = "mstk stains"
 
 @dataclass(frozen=True)
 class Source:
-    """One argument: an image, or a folder of tiles from one slide, which share their stains."""
+    """Images that share their stains: one slide, or a folder of its tiles.
+
+    `path` is the argument that they came from.
+    """
 
     path: Path
     files: tuple[Path, ...]
 
+    def inner(self, file: Path) -> Path:
+        """A file's name or, in a folder, its path from that folder's name on."""
+        if file == self.path:
+            return Path(file.name)
+        return self.path.resolve().name / file.relative_to(self.path)
+
     def name(self, file: Path, ending: str) -> Path:
         """Where one of its files' outputs lies in the output folder."""
-        inner = file.parent.relative_to(self.path) if file != self.path else Path()
         suffix = "" if ending.endswith(".tif") else ".tif" if is_tiff(file) else ".png"
-        return inner / f"{slide_stem(file)}_{ending}{suffix}"
+        return self.inner(file).with_name(f"{slide_stem(file)}_{ending}{suffix}")
+
+    def __str__(self) -> str:
+        return str(self.files[0] if len(self.files) == 1 else self.path)
 
 
 def find_sources(images: PathLike | Sequence[PathLike]) -> list[Source]:
-    """Check that the arguments are images, or folders with some."""
+    """Check that the arguments are images, or folders with some. A tiled TIFF is a slide."""
+    from mstk.images.pyramids import first_page  # slow to import
+
     sources = []
     for path in dict.fromkeys(as_paths(images)):
         if not path.exists():
@@ -41,7 +54,9 @@ def find_sources(images: PathLike | Sequence[PathLike]) -> list[Source]:
         shown = (f for f in below if not any(p[0] == "." for p in f.relative_to(path).parts))
         if not (files := [f for f in shown if f.name.lower().endswith(SUFFIXES) and f.is_file()]):
             raise InputError(f"{path} is no image, and holds none. Give {', '.join(SUFFIXES)}.")
-        sources.append(Source(path, tuple(files)))
+        slides = {file for file in files if is_tiff(file) and first_page(file)[1]}
+        groups = [tuple(f for f in files if f not in slides), *((f,) for f in sorted(slides))]
+        sources += [Source(path, group) for group in groups if group]
     if not sources:
         raise InputError("There are no images. Give some, or a folder of them.")
     return sources
@@ -53,7 +68,9 @@ def check_outputs(
     """Refuse to write over an input, over a file of another origin, or twice to one path."""
     paths = list(paths)
     if twice := [path for path, uses in Counter(str(p).lower() for p in paths).items() if uses > 1]:
-        raise InputError(f"Several images would be written to {some_of(twice)}. Run them apart.")
+        raise InputError(
+            f"Several images would be written to {some_of(twice)}. Give each its own --out."
+        )
     inputs = {file.resolve() for source in sources for file in source.files}
     inputs |= {Path(other).resolve() for other in others if other}
     for folder in {path.parent for path in paths}:
@@ -79,7 +96,7 @@ def write_image(
     slide: Slide,
     change: Callable[[NDArray[np.uint8]], NDArray],
     *,
-    is_rgb: bool = True,
+    maps: Sequence[str] = (),
     jpeg_quality: int | None = None,
     advance: Callable[[float], None],
 ) -> None:
@@ -94,17 +111,17 @@ def write_image(
     with atomic(path) as scratch:
         if is_tiff(path):
             write_pyramid(
-                scratch, bands(), slide, software=MARK, is_rgb=is_rgb, jpeg_quality=jpeg_quality
+                scratch, bands(), slide, software=MARK, maps=maps, jpeg_quality=jpeg_quality
             )
         else:
             pictures.write_rgb(scratch, np.vstack(list(bands())), MARK, slide.icc_profile)
 
 
 def _is_ours(path: Path) -> bool:
-    from mstk.images.pyramids import software_of  # slow to import
+    from mstk.images.pyramids import first_page  # slow to import
 
     if is_tiff(path):
-        return software_of(path) == MARK
+        return first_page(path)[0] == MARK
     try:
         if path.suffix.lower() == ".json":
             return {"format_version", "rgb_to_stains"} <= set(json.loads(path.read_bytes()))

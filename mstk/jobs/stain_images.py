@@ -181,16 +181,16 @@ class _Run:
         given = None if stains is None else Stains.load(stains)
         planned: dict[Path, dict[Path, _Change]] = {}
         failures: dict[Path, str] = {}
+        names: dict[Path, Sequence[str]] = {}
         for source in sources:
             try:
                 own = given or self.estimation.of([source], self.progress)[0].stains
             except InputError as error:
-                failures[source.path] = str(error)
+                failures |= dict.fromkeys(source.files, str(error))
                 continue
+            names |= dict.fromkeys(source.files, own.names)
             for file in source.files:
-                made = changes(
-                    own, Path(file.name) if file == source.path else file.relative_to(source.path)
-                )
+                made = changes(own, source.inner(file))
                 planned[file] = {source.name(file, end): change for end, change in made.items()}
         planned = self._placed(planned, sources)
         check_outputs(
@@ -199,13 +199,13 @@ class _Run:
         files = {}
         for number, (file, outputs) in enumerate(planned.items()):
             try:
-                self._write_one(file, outputs, number, len(planned))
+                self._write_one(file, outputs, names[file], (number, len(planned)))
                 files[file] = tuple(outputs)
             except InputError as error:
                 failures[file] = str(error)
         if not files:
             raise InputError("\n".join(dict.fromkeys(failures.values())))
-        for message in failures.values():
+        for message in dict.fromkeys(failures.values()):
             logger.error("%s", message)
         logger.info("%d file(s) written: %s", sum(map(len, files.values())), self.out)
         return StainImages(files, failures)
@@ -228,12 +228,16 @@ class _Run:
         return {f: dict.fromkeys([self.out], *each.values()) for f, each in planned.items()}
 
     def _write_one(
-        self, file: Path, outputs: Mapping[Path, _Change], done: int, total: int
+        self,
+        file: Path,
+        outputs: Mapping[Path, _Change],
+        names: Sequence[str],
+        place: tuple[int, int],
     ) -> None:
         from mstk.networks.backend import Backend
         from mstk.stains.pixels import as_batch
 
-        device = Backend.choose(self.estimation.device).device
+        device, (done, total) = Backend.choose(self.estimation.device).device, place
 
         def changed(change: _Change, rows: NDArray) -> NDArray:
             batch = as_batch(rows.transpose(2, 0, 1)[None]).to(device)
@@ -249,7 +253,7 @@ class _Run:
                     path,
                     slide,
                     partial(changed, change),
-                    is_rgb=not path.name.endswith(_CONCENTRATIONS),
+                    maps=names if path != self.out and path.name.endswith(_CONCENTRATIONS) else (),
                     jpeg_quality=self.jpeg_quality,
                     advance=partial(advance, index),
                 )

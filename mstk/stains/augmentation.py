@@ -10,7 +10,7 @@ from mstk.config.stains import Stains
 from mstk.errors import InputError
 from mstk.stains.colour import UNIT_OD
 from mstk.stains.pixels import Images, as_batch, finished, full_scale, in_parts, working_type
-from mstk.stains.unmixing import Projection, tensor
+from mstk.stains.unmixing import LOG2_E, Projection, tensor
 
 THRESHOLD = 0.03
 _STEP_WIDTH = 1e-9
@@ -42,9 +42,11 @@ def augment(
         raise InputError("Give a threshold of 0 or more, and a ramp from 0 to 1.")
     added = _per_image("offsets", offsets, 0, batch)
     gains = None if factors is None else 1 - _per_image("factors", factors, 1, batch)
+    if gains is not None and (gains > 1).any():
+        raise InputError("factors holds a number below 0. Give factors of 0 or more.")
     # Concentrations are negated throughout, which saves a pass over the pixels.
     project = Projection.of(-stains.rgb_to_stains / UNIT_OD, stains, batch, scale)
-    mixing = tensor(-UNIT_OD * stains.matrix.T, batch)
+    mixing = tensor(-UNIT_OD * LOG2_E * stains.matrix.T, batch)
     width = max(threshold * ramp, _STEP_WIDTH)
     start = tensor(np.array(1 - threshold / width), batch)
 
@@ -55,7 +57,7 @@ def augment(
         if gains is not None:
             change.addcmul_(negated, gains[chosen])
         torch.maximum(change, negated, out=change)
-        passed = torch.bmm(mixing.expand(len(light), 3, 3), change, out=negated).exp_()
+        passed = torch.bmm(mixing.expand(len(light), 3, 3), change, out=negated).exp2_()
         return finished(light.mul_(passed), batch.dtype, scale)
 
     return in_parts(batch, changed)

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import torch
 
-from mstk.stains.pixels import full_scale, working_type
+from mstk.stains.pixels import Images, as_tensor, full_scale, working_type
 
 UNIT_OD = math.log(1e6)
 """The optical density of a concentration of 1, as in scikit-image."""
@@ -20,9 +20,10 @@ White = float | Sequence[float]
 
 
 def rgb_to_od(
-    images: torch.Tensor, white: White = 255, *, max_value: float | None = None, dim: int = 1
+    images: Images, white: White = 255, *, max_value: float | None = None, dim: int = 1
 ) -> torch.Tensor:
     """The optical density of each colour. `white` is from 0 to 255, for all colours or for each."""
+    images = as_tensor(images)
     scale = full_scale(images, max_value)
     light = images.to(working_type(images), copy=True).mul_(255 / scale).clamp_(min=1)
     return light.div_(_along(white, light, dim)).log_().neg_().clamp_(min=LEAST_OD)

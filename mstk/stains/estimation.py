@@ -1,6 +1,7 @@
 """Finds the colours of two or three stains in a stream of images."""
 
 import logging
+import statistics
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from operator import length_hint
@@ -11,7 +12,7 @@ import torch
 from pydantic import Field
 
 from mstk.config.base import Settings
-from mstk.config.stains import Stains, White, least_separation, unit
+from mstk.config.stains import Stains, White, least_separation, nearest_reference, unit
 from mstk.errors import InputError
 from mstk.progress import Progress, no_progress
 from mstk.stains.artefacts import without_ink
@@ -35,6 +36,7 @@ _CLIPPED = 2  # A colour this dark has lost its hue, and scanners fill missing t
 _BINS_A_UNIT = 160
 _GREY_CHROMA, _GREY_SHARE = 0.06, 0.95
 _LEAST_DEGREES = {"corrected": 8, "published": 3}
+_LEAST_ALIKE_DEGREES = 22
 _LEVEL_QUANTILE = 0.95
 
 
@@ -137,6 +139,8 @@ class StainEstimator:
                 logger.info("A rare colour unlike any usual stain is taken for ink, and left out.")
                 colours = others
         stains = self._stains(chroma_to_od(colours).numpy(), white)
+        if options.method == "corrected":
+            _require_unlike(stains)
         stains = stains.changed("The stains", levels=_levels(od, counts, stains))
         return Estimate(stains, centres, kept, median, self.blank_tiles)
 
@@ -242,6 +246,17 @@ def _binned_chroma(od: torch.Tensor, counts: torch.Tensor) -> tuple[torch.Tensor
     totals = torch.bincount(bins, weights)
     sums = torch.stack([torch.bincount(bins, weights * along) for along in hsd.T[:2]], dim=1)
     return sums[totals > 0] / totals[totals > 0, None], totals[totals > 0]
+
+
+def _require_unlike(stains: Stains) -> None:
+    """JPEG smears one stain's colour so far that its two ends can pass for two stains."""
+    names = [nearest_reference(row)[0] for row in stains.matrix[: stains.count]]
+    if len(set(names)) < stains.count and least_separation(stains.matrix) < _LEAST_ALIKE_DEGREES:
+        raise InputError(
+            f"The {stains.count} stains cannot be told apart: two of them are both like "
+            f"{statistics.mode(names)}. The images may have fewer stains. Give more of the slide, "
+            "or a stain file."
+        )
 
 
 def _levels(od: torch.Tensor, counts: torch.Tensor, stains: Stains) -> list[float] | None:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import torch
 
-from mstk.config.stains import REFERENCES, Stains
+from mstk.config.stains import REFERENCES, SCANNED_REFERENCES, Stains
 from mstk.stains.augmentation import Ranges, augment, per_stain
 from mstk.stains.colour import TRIANGLE, chroma_to_od, od_to_hsd
 from mstk.stains.estimation import Estimate
@@ -44,9 +44,10 @@ def plot_chromaticity(found: Estimate) -> "Figure":
         lw=0.4,
         label="centres of kept tiles",
     )
-    references = od_to_hsd(torch.tensor(list(REFERENCES.values())))[:, :2].numpy()
+    known = REFERENCES | {f"{name}, scanned": row for name, row in SCANNED_REFERENCES.items()}
+    references = od_to_hsd(torch.tensor(list(known.values())))[:, :2].numpy()
     axes.scatter(*references.T, marker="s", fc="none", ec="0.45", label="reference stains")
-    for name, point in zip(REFERENCES, references.tolist(), strict=True):
+    for name, point in zip(known, references.tolist(), strict=True):
         axes.annotate(name, point, (7, -3), textcoords="offset points", color="0.45")
     final = od_to_hsd(torch.tensor(stains.matrix[:count]))[:, :2].numpy()
     axes.scatter(final[:, 0], final[:, 1], s=110, marker="x", color="black", label="stains found")

@@ -3,7 +3,7 @@
 import torch
 
 _SIDE = 4
-_DARKEST, _MOST_TINT, _MOST_UNEVEN = 200, 16, 24
+_DARKEST, _MOST_TINT, _MOST_UNEVEN = 185, 25, 24
 _BRIGHTEST_SHARE = 0.001
 _NEARLY_WHITE, _PLATEAU, _PLATEAU_SHARE = 15, 8, 0.05  # grey levels, and a share of all squares
 
@@ -16,7 +16,10 @@ class Glass:
         self._squares = 0
 
     def update(self, tile: torch.Tensor) -> None:
-        """Take in bytes of shape (3, H, W)."""
+        """Take in bytes of shape (3, H, W). Whole rows and columns of 255 are padding."""
+        darkest = tile.amin(dim=0)
+        if darkest.numel() and darkest.amax() == 255:
+            tile = tile[:, darkest.amin(dim=1) < 255][:, :, darkest.amin(dim=0) < 255]
         rows, columns = (side // _SIDE for side in tile.shape[1:])
         whole = tile[:, : rows * _SIDE, : columns * _SIDE].reshape(3, rows, _SIDE, columns, _SIDE)
         squares = whole.permute(2, 4, 0, 1, 3).reshape(_SIDE**2, 3, rows * columns)

@@ -15,20 +15,26 @@ _INTEGER_MAXIMA = {torch.uint8: 255.0, torch.uint16: 65535.0}
 _OVERSHOOT = 1.25  # Resampling rings, but no image from 0 to 255 passes for one from 0 to 1.
 
 
-def as_batch(images: Images) -> torch.Tensor:
-    """A plain tensor of shape (B, 3, H, W), which may share its memory with `images`."""
+def as_tensor(images: Images) -> torch.Tensor:
+    """A plain tensor, which may share its memory with `images`."""
     if isinstance(images, np.ndarray):
         is_shareable = images.flags.writeable and min(images.strides, default=0) >= 0
-        images = torch.from_numpy(images if is_shareable else images.copy())
+        return torch.from_numpy(images if is_shareable else images.copy())
     if not isinstance(images, torch.Tensor):
         raise InputError(f"The images are a {type(images).__name__}. Give a tensor or an array.")
+    return images.detach().as_subclass(torch.Tensor)
+
+
+def as_batch(images: Images) -> torch.Tensor:
+    """`as_tensor`, if it has shape (B, 3, H, W)."""
+    images = as_tensor(images)
     if images.ndim != 4 or images.shape[1] != 3:
         shape, is_grey = tuple(images.shape), images.ndim == 4 and images.shape[1] == 1
         fault = (
             "are grey, and stains are told apart by colour" if is_grey else f"have shape {shape}"
         )
         raise InputError(f"The images {fault}. Give RGB images of shape (B, 3, H, W).")
-    return images.detach().as_subclass(torch.Tensor)
+    return images
 
 
 def full_scale(images: torch.Tensor, max_value: float | None) -> float:
@@ -43,7 +49,10 @@ def full_scale(images: torch.Tensor, max_value: float | None) -> float:
         raise InputError(f"max_value is {max_value}. Give the value of white, such as 1 or 255.")
     if images.numel() and images.dtype != torch.uint16:
         low, high = map(float, torch.aminmax(images))
-        if not (low >= (1 - _OVERSHOOT) * max_value and high <= _OVERSHOOT * max_value):
+        is_fractions = images.is_floating_point() and 0 < high <= 1 and max_value >= 255
+        if is_fractions or not (
+            low >= (1 - _OVERSHOOT) * max_value and high <= _OVERSHOOT * max_value
+        ):
             raise InputError(
                 f"The images hold values from {low:g} to {high:g}, and max_value is {max_value:g}. "
                 "Give them from 0 to max_value, before any normalisation."
@@ -64,7 +73,7 @@ def in_parts(
     """A new batch, of `dtype` or else like `images`, from what `work` makes of each part.
 
     It gets a copy of shape (some images, 3, some pixels) in the `working_type`, and which images
-    those are. For an integer result it must have added the half that makes the cast round.
+    those are.
     """
     result = torch.empty_like(images, dtype=dtype)
     # Under autocast, the matrix products would keep only 8 bits.
@@ -77,8 +86,10 @@ def in_parts(
 
 
 def finished(light: torch.Tensor, like: torch.dtype, scale: float) -> torch.Tensor:
-    """Light as the result of `in_parts`, clipped and ready to be cast."""
-    return (light if like.is_floating_point else light.add_(0.5)).clamp_(max=scale)
+    """Light as the result of `in_parts`: clipped, and rounded for images of whole numbers."""
+    if like.is_floating_point:
+        return light.clamp_(max=scale)
+    return light.add_(0.5).clamp_(max=scale).int()  # From floats straight to bytes is slower.
 
 
 def _parts(images: torch.Tensor) -> Iterator[tuple[slice, slice]]:

@@ -4,6 +4,7 @@ With pixels as rows and M as `stains_to_rgb`, the concentrations are OD · M⁻�
 """
 
 import itertools
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,6 +16,8 @@ from mstk.errors import InputError
 from mstk.stains.colour import UNIT_OD
 from mstk.stains.pixels import Images, as_batch, finished, full_scale, in_parts, working_type
 
+LOG2_E = math.log2(math.e)
+
 
 @dataclass(frozen=True, eq=False)
 class Projection:
@@ -25,17 +28,17 @@ class Projection:
 
     weights: torch.Tensor
     bias: torch.Tensor
-    darkest: float
+    to_bytes: float
 
     @classmethod
     def of(cls, matrix: NDArray, stains: Stains, like: torch.Tensor, scale: float) -> "Projection":
         """For images `like` these, in which full light is `scale`."""
-        white = np.array(stains.white) * scale / 255
-        weights, bias = tensor(-matrix.T, like), tensor(np.log(white) @ matrix, like)[:, None]
-        return cls(weights, bias, scale / 255)
+        bias = tensor(np.log(stains.white) @ matrix, like)[:, None]
+        return cls(tensor(-matrix.T, like), bias, 255 / scale)
 
     def __call__(self, light: torch.Tensor) -> torch.Tensor:
-        logs = light.clamp(min=self.darkest).log_()
+        # On AMD processors, torch's log and exp take far longer than its log1p and exp2.
+        logs = torch.add(light.new_full((), -1), light, alpha=self.to_bytes).relu_().log1p_()
         return torch.baddbmm(self.bias, self.weights.expand(len(light), 3, 3), logs)
 
 
@@ -59,11 +62,11 @@ def separate(images: Images, stains: Stains, *, max_value: float | None = None) 
 def combine(concentrations: Images, stains: Stains, *, max_value: float = 255) -> torch.Tensor:
     """The inverse of `separate`, as floats from 0 to `max_value`."""
     batch = as_batch(concentrations)
-    mixing = tensor(-UNIT_OD * stains.matrix.T, batch)
+    mixing = tensor(-UNIT_OD * LOG2_E * stains.matrix.T, batch)
     white = tensor(np.array(stains.white) * max_value / 255, batch)[:, None]
     return in_parts(
         batch,
-        lambda part, _: (mixing @ part).exp_().mul_(white).clamp_(max=max_value),
+        lambda part, _: (mixing @ part).exp2_().mul_(white).clamp_(max=max_value),
         working_type(batch),
     )
 
@@ -73,12 +76,15 @@ def isolate(
 ) -> torch.Tensor:
     """The images as they would look with only the stain at `index`, in their own type and range."""
     batch = as_batch(images)
-    scale, row = full_scale(batch, max_value), tensor(-stains.matrix[index], batch)[:, None]
+    scale, row = (
+        full_scale(batch, max_value),
+        tensor(-LOG2_E * stains.matrix[index], batch)[:, None],
+    )
     project = Projection.of(stains.rgb_to_stains, stains, batch, scale)
 
     def alone(part: torch.Tensor, _: slice) -> torch.Tensor:
         amount = project(part)[:, index, None].clamp(min=0)
-        return finished((amount * row).exp_().mul_(scale), batch.dtype, scale)
+        return finished((amount * row).exp2_().mul_(scale), batch.dtype, scale)
 
     return in_parts(batch, alone)
 
@@ -106,9 +112,9 @@ def normalize(
         side = np.cross(*source.matrix[:2]) @ source.matrix[2]
         length = np.linalg.norm(source.matrix[2])
         rows = np.vstack([rows, unit(np.cross(*rows) * side) * length])
-    project = Projection.of(-source.rgb_to_stains * gains @ rows, source, batch, scale)
-    project.bias.add_(tensor(np.log(np.array(target.white) * scale / 255), batch)[:, None])
-    return in_parts(batch, lambda part, _: finished(project(part).exp_(), batch.dtype, scale))
+    project = Projection.of(-LOG2_E * source.rgb_to_stains * gains @ rows, source, batch, scale)
+    project.bias.add_(tensor(np.log2(np.array(target.white) * scale / 255), batch)[:, None])
+    return in_parts(batch, lambda part, _: finished(project(part).exp2_(), batch.dtype, scale))
 
 
 def pair_stains(source: Stains, target: Stains) -> list[int]:

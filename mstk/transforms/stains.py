@@ -14,6 +14,7 @@ from monai.utils import TransformBackends, convert_to_dst_type
 
 from mstk.config.recipe import Recipe
 from mstk.config.stains import Stains
+from mstk.files import PathLike
 from mstk.stains.augmentation import THRESHOLD, Ranges, augment, draw_amounts
 from mstk.stains.unmixing import normalize, pair_stains, separate
 from mstk.transforms.base import IMAGE, RandomTransformd, Sample
@@ -26,8 +27,8 @@ class SeparateStains(Transform):
 
     backend = _BACKENDS
 
-    def __init__(self, stains: Stains, max_value: float | None = None) -> None:
-        self.stains, self.max_value = stains, max_value
+    def __init__(self, stains: Stains | PathLike, max_value: float | None = None) -> None:
+        self.stains, self.max_value = Stains.load(stains), max_value
 
     def __call__(self, img: NdarrayOrTensor) -> NdarrayOrTensor:
         return _like(img, separate(img[None], self.stains, max_value=self.max_value))
@@ -40,13 +41,13 @@ class NormalizeStains(Transform):
 
     def __init__(
         self,
-        source: Stains,
-        target: Stains,
+        source: Stains | PathLike,
+        target: Stains | PathLike,
         match_levels: bool = True,
         max_value: float | None = None,
     ) -> None:
-        pair_stains(source, target)
-        self.source, self.target = source, target
+        self.source, self.target = Stains.load(source), Stains.load(target)
+        pair_stains(self.source, self.target)
         self.options: dict[str, Any] = {"match_levels": match_levels, "max_value": max_value}
 
     def __call__(self, img: NdarrayOrTensor) -> NdarrayOrTensor:
@@ -60,7 +61,7 @@ class RandAugmentStains(RandomizableTransform):
 
     def __init__(
         self,
-        stains: Stains,
+        stains: Stains | PathLike,
         offsets: Ranges = (-0.1, 0.1),
         factors: Ranges = (1, 1),
         prob: float = 1.0,
@@ -69,13 +70,15 @@ class RandAugmentStains(RandomizableTransform):
         max_value: float | None = None,
     ) -> None:
         super().__init__(prob)
-        self.stains, self.ranges = stains, (offsets, factors)
+        self.stains, self.ranges = Stains.load(stains), (offsets, factors)
         self.options: dict[str, Any] = {
             "threshold": threshold,
             "ramp": ramp,
             "max_value": max_value,
         }
-        self._amounts = draw_amounts(1, stains, offsets, factors, generator=0)  # checks the ranges
+        self._amounts = draw_amounts(
+            1, self.stains, offsets, factors, generator=0
+        )  # checks the ranges
 
     def randomize(self, data: Any = None) -> None:
         super().randomize(None)

@@ -63,8 +63,11 @@ def voxel_uncertainty(probabilities: NDArray) -> VoxelUncertainty:
 
 def entropy(probabilities: NDArray) -> NDArray:
     """−Σ p log p, from foreground `probabilities` of shape (classes, n), in their own type."""
-    p = _with_background(probabilities)
-    return _entropy(p, np.log(p + _EPSILON))
+    result = np.empty_like(probabilities[0])
+    for start in range(0, len(result), step := _VALUES_AT_ONCE // (len(probabilities) + 1)):
+        p = _with_background(probabilities[:, start : start + step])
+        result[start : start + step] = _entropy(p, np.log(p + _EPSILON))
+    return result
 
 
 def _measure(foreground: NDArray, p: NDArray, gain: NDArray) -> tuple[NDArray, ...]:

@@ -3,15 +3,15 @@ import json
 import numpy as np
 import pytest
 import tifffile
+from scipy import ndimage
 from tiffslide import TiffSlide
 from typer.testing import CliRunner
 
 from mstk import jobs, stains
 from mstk.cli.main import app
 from mstk.config.plan import TrainingPlan
-from mstk.config.stains import nearest_reference
 from mstk.errors import InputError
-from mstk.images import pyramids
+from mstk.images import pyramids, slides
 from mstk.images.slides import Slide
 from mstk.stains import Stains
 from tests.helpers import contents
@@ -93,6 +93,7 @@ def test_normalize_makes_a_tile_look_like_the_target(target, tmp_path):
 )
 def test_a_slide_is_streamed_into_a_tiled_pyramid_without_its_text(layout, tmp_path, monkeypatch):
     monkeypatch.setattr(pyramids, "_SMALLEST_SIDE", 100)
+    monkeypatch.setattr(slides, "_MOST_WHOLE_PIXELS", 10**5)
     pixels, real, read = picture(OTHER, side=1100)[:, :701], Slide.read, []
     path = tmp_path / ("s[1].ome.tif" if "ome" in layout else "s[1].tif")
     text = {"artist": "Patient"}
@@ -102,7 +103,7 @@ def test_a_slide_is_streamed_into_a_tiled_pyramid_without_its_text(layout, tmp_p
     monkeypatch.setattr(Slide, "read", lambda *a: read.append((x := real(*a)).size) or x)
     Stains.of(OTHER).save(tmp_path / "own.json")
     jobs.normalize_stains(path, out=tmp_path, stains="he", source=tmp_path / "own.json")
-    assert max(read) < pixels.size / 2 or "tile" not in layout
+    assert max(read) < pixels.size / 2
     expected = stains.normalize(
         pixels.transpose(2, 0, 1)[None], Stains.of(OTHER), Stains.load("he")
     )
@@ -149,6 +150,38 @@ def test_one_bad_image_costs_only_itself(tmp_path):
         assert fault in result.stderr
     assert [path.name for path in (tmp_path / "out").iterdir()] == ["good_augmented-1.png"]
     assert mstk("augment", paths[1], "--out", tmp_path / "out").exit_code == 2
+
+
+def test_a_folder_keeps_its_name_its_slides_are_apart_and_a_bad_tile_is_skipped(tmp_path):
+    folder = tmp_path / "cohort"
+    save_picture(folder / "t.png", picture())
+    (folder / "junk.png").write_text("no picture")
+    tifffile.imwrite(
+        folder / "ihc.ome.tif",
+        picture((H, DAB)),
+        tile=(32, 32),
+        metadata={"PhysicalSizeX": 0.25, "PhysicalSizeY": 0.5},
+    )
+    result = jobs.separate_stains(folder, out=tmp_path / "out")
+    assert list(result.failures) == [folder / "junk.png"]
+    assert sorted(path.name for path in (tmp_path / "out/cohort").iterdir()) == [
+        "ihc_concentrations.tif", "ihc_dab.tif", "ihc_haematoxylin.tif",
+        "t_concentrations.tif", "t_eosin.png", "t_haematoxylin.png",
+    ]  # fmt: skip
+    with tifffile.TiffFile(tmp_path / "out/cohort/ihc_concentrations.tif") as file:
+        assert json.loads(file.pages[0].description)["channels"] == [
+            "dab",
+            "haematoxylin",
+            "residual",
+        ]
+        assert file.pages[0].resolution == (4e4, 2e4)
+
+
+def test_one_stain_in_a_jpeg_is_not_taken_for_two(tmp_path):
+    field = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=(256, 256, 1)), 2)
+    light = 255 * np.exp(-np.maximum(field / field.std(), 0) * unit(H))
+    with pytest.raises(InputError, match="cannot be told apart"):
+        jobs.estimate_stains(save_picture(tmp_path / "h.jpg", np.uint8(light)), out=tmp_path)
 
 
 def test_nothing_of_the_users_is_overwritten(tmp_path):
@@ -205,6 +238,9 @@ def test_a_recipe_keeps_its_stains_and_learns_from_tiles(tmp_path):
 )
 def test_real_slides_give_the_right_stains(name, expected, data, tmp_path):
     found = jobs.estimate_stains(data / "histopathology" / name, out=tmp_path, figures=False)
-    nearest = [nearest_reference(row) for row in found.matrix[:2]]
-    assert [name for name, _ in nearest] == list(found.names[:2]) == expected
-    assert max(angle for _, angle in nearest) < 16
+    assert list(found.names[:2]) == expected
+    # Scanned eosin is far redder than Ruifrok and Johnston's. This one is Macenko's usual target.
+    known = {"haematoxylin": [H], "eosin": [E, (0.2159, 0.8012, 0.5581)], "dab": [DAB]}
+    for name, row in zip(expected, found.matrix, strict=False):
+        nearness = {key: angles([row], rows).min() for key, rows in known.items()}
+        assert nearness.pop(name) < min(17, *nearness.values())

@@ -80,6 +80,7 @@ def test_tinted_glass_is_found():
     white = (228, 226, 237)
     glass = np.broadcast_to(np.reshape(white, (3, 1, 1)), (2, 3, 64, 64))
     batches = [tiles((H, E), white=white, noise=1), np.uint8(glass)]
+    batches[0][..., -8:] = 255  # padding
     found = stains.estimate(batches).stains
     assert found.white == white
     assert angles(found.matrix[:2], (H, E)).max() < 1
@@ -133,6 +134,7 @@ def test_blank_and_black_tiles_are_skipped_and_counted():
         (tiles((H, E), noise=1), {"count": 3}, "cannot be told apart"),
         (tiles((H, E)), {"count": 4}, "count is 4"),
         (tiles((H, E)) / 255, {}, "Give max_value"),
+        (tiles((H, E)) / 255, {"max_value": 255}, "max_value is 255"),
         (tiles((H, E)) * 1.0, {"max_value": 1}, "max_value is 1"),
     ],
 )
