@@ -83,6 +83,8 @@ def _read_lines(path: Path, split: str) -> list[_Line]:
                 f"{origin}: names and paths do not pair up. Write it like 'input s1.nii gm "
                 "s1_gm.nii', with double quotes around a path that has a space."
             )
+        if "\0" in text:
+            raise InputError(f"{origin}: this is no plain text. Save the list as UTF-8.")
         if LIST_CHANNEL not in keys:
             raise InputError(f"{origin}: no scan is named. Put '{LIST_CHANNEL}' before its path.")
         if twice := [name for name, uses in Counter(keys).items() if uses > 1]:

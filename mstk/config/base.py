@@ -13,7 +13,9 @@ from mstk.errors import InputError
 from mstk.files import read_text, write_text
 
 listed = BeforeValidator(lambda value: value.split(",") if isinstance(value, str) else value)
-lower_case = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
+lower_case = BeforeValidator(
+    lambda value: value.strip().lower() if isinstance(value, str) else value
+)
 
 
 class Settings(BaseModel):

@@ -22,10 +22,15 @@ from mstk.files import read_text
 
 FILE, BASE_RECIPE = "parameters.json", "slicewise"
 _OPPOSITES = str.maketrans("LRPAIS", "RLAPSI")
-_either_way = BeforeValidator(lambda a: [-abs(a), abs(a)] if isinstance(a, int | float) else a)
 _split_at_x = BeforeValidator(
     lambda text: re.split("[x×]", text.lower().replace(",", ".")) if isinstance(text, str) else text
 )
+
+
+@BeforeValidator
+def _either_way(angle: Any) -> Any:
+    is_one = isinstance(angle, int | float) or (isinstance(angle, str) and "," not in angle)
+    return [-abs(float(angle)), abs(float(angle))] if is_one else angle
 
 
 class _Transforms(Settings):

@@ -60,11 +60,7 @@ class ImprovedUNet(nn.Module):
         self.heads = nn.ModuleList(plain(n, out_channels, kernel_size=1) for n in decoded[::-1])
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        skips, decoded = [], []
-        for level in self.down:
-            skips.append(x := level(x))
-        for up, localise, skip in zip(self.up, self.localise, skips[-2::-1], strict=True):
-            decoded.append(x := localise(torch.cat([up(x), skip], dim=1)))
+        decoded = _decoded(self, x)
         finest = decoded[-len(self.heads) :]
         logits, *finer = (head(each) for head, each in zip(self.heads, finest, strict=True))
         for each in finer:
@@ -120,15 +116,21 @@ class OriginalImprovedUNet(nn.Module):
         )
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        skips, decoded = [], []
-        for level in self.down:
-            skips.append(x := level(x))
-        for up, localise, skip in zip(self.up, self.localise, skips[-2::-1], strict=True):
-            decoded.append(x := localise(torch.cat([up(x), skip], dim=1)))
+        decoded = _decoded(self, x)
         x, *finer = decoded[-len(self.heads) :]
         for head, each in zip(self.heads, finer, strict=False):
             x = each + _enlarged(head(x))  # A 1×1 convolution commutes with the enlargement.
         return self.heads[-1](x)
+
+
+def _decoded(network: ImprovedUNet | OriginalImprovedUNet, x: torch.Tensor) -> list[torch.Tensor]:
+    """The features of each decoder level, from the coarsest."""
+    skips, decoded = [], []
+    for level in network.down:
+        skips.append(x := level(x))
+    for up, localise, skip in zip(network.up, network.localise, skips[-2::-1], strict=True):
+        decoded.append(x := localise(torch.cat([up(x), skip], dim=1)))
+    return decoded
 
 
 class Enlarging(nn.Sequential):

@@ -36,7 +36,7 @@ _CLIPPED = 2  # A colour this dark has lost its hue, and scanners fill missing t
 _BINS_A_UNIT = 160
 _GREY_CHROMA, _GREY_SHARE = 0.06, 0.95
 _LEAST_DEGREES = {"corrected": 8, "published": 3}
-_LEAST_ALIKE_DEGREES = 22
+_LEAST_ALIKE_DEGREES = 33
 _LEVEL_QUANTILE = 0.95
 
 
