@@ -28,7 +28,7 @@ OPTIONS = {"overrides": TINY, "members": 2, "steps": 60, "folds": 2, "device": "
 
 @pytest.fixture(scope="module")
 def cases(tmp_path_factory):
-    """Four subjects with 18 small cubes, of which a third is faint and mostly not labelled."""
+    """Four subjects with 32 small cubes, of which a third is slightly fainter and not labelled."""
     folder, rows = tmp_path_factory.mktemp("doubtful"), []
     for index, subject in enumerate("aabcde"):
         generator = np.random.default_rng(index)
@@ -36,7 +36,7 @@ def cases(tmp_path_factory):
         for corner in np.argwhere(np.ones((4, 4, 2))) * 9 + 8:
             cube, is_lesion = tuple(slice(c, c + 4) for c in corner), generator.random() < 0.7
             scan[cube], label[cube] = (
-                scan[cube] + generator.uniform(35, 50) + 5 * is_lesion,
+                scan[cube] + generator.uniform(35, 50) + 2 * is_lesion,
                 is_lesion,
             )
         volumes = {"flair": np.float32(scan), "label": label}
