@@ -9,11 +9,10 @@ from numpy.typing import ArrayLike, NDArray
 from mstk.config.stains import Stains
 from mstk.errors import InputError
 from mstk.stains.colour import UNIT_OD
-from mstk.stains.pixels import Images, as_batch, finished, full_scale, in_parts, working_type
+from mstk.stains.pixels import Images, Part, as_batch, full_scale, in_parts, narrowed, working_type
 from mstk.stains.unmixing import LOG2_E, Projection, tensor
 
 THRESHOLD = 0.03
-_STEP_WIDTH = 1e-9
 
 Ranges = Sequence[float] | Sequence[Sequence[float]]
 """One (low, high) for every stain but the residual, or one for each stain in turn."""
@@ -44,23 +43,29 @@ def augment(
     gains = None if factors is None else 1 - _per_image("factors", factors, 1, batch)
     if gains is not None and (gains > 1).any():
         raise InputError("factors holds a number below 0. Give factors of 0 or more.")
+    # The residual is seldom changed, and then needs no work.
+    count = 3 if added[:, 2].any() or (gains is not None and gains[:, 2].any()) else 2
     # Concentrations are negated throughout, which saves a pass over the pixels.
-    project = Projection.of(-stains.rgb_to_stains / UNIT_OD, stains, batch, scale)
-    mixing = tensor(-UNIT_OD * LOG2_E * stains.matrix.T, batch)
-    width = max(threshold * ramp, _STEP_WIDTH)
-    start = tensor(np.array(1 - threshold / width), batch)
+    project = Projection.of(-stains.rgb_to_stains[:, :count] / UNIT_OD, stains, batch, scale)
+    mixing = tensor(-UNIT_OD * LOG2_E * stains.matrix[:count].T, batch)
+    width = threshold * ramp
+    start = tensor(np.array(1 - 1 / ramp if width else 0), batch)
 
-    def changed(light: torch.Tensor, chosen: slice) -> torch.Tensor:
-        negated = project(light)
-        change = torch.add(start, negated, alpha=-1 / width).clamp_(0, 1).mul_(added[chosen])
+    def changed(part: Part) -> torch.Tensor:
+        negated, space = project(part), narrowed(part.first, count)
+        if width:
+            gate = torch.add(start, negated, alpha=-1 / width, out=space).clamp_(0, 1)
+        else:
+            gate = torch.le(negated, -threshold, out=space)
+        change = gate.mul_(added[part.chosen, :count])
         negated.clamp_(max=0)
         if gains is not None:
-            change.addcmul_(negated, gains[chosen])
+            change.addcmul_(negated, gains[part.chosen, :count])
         torch.maximum(change, negated, out=change)
-        passed = torch.bmm(mixing.expand(len(light), 3, 3), change, out=negated).exp2_()
-        return finished(light.mul_(passed), batch.dtype, scale)
+        passed = torch.bmm(mixing.repeat(len(change), 1, 1), change, out=part.second).exp2_()
+        return passed.mul_(part.values)
 
-    return in_parts(batch, changed)
+    return in_parts(batch, changed, most=scale)
 
 
 def draw_amounts(

@@ -1,6 +1,7 @@
 """Checks a batch of images, and works through it in parts that fit the processor's cache."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -10,7 +11,7 @@ from mstk.errors import InputError
 
 Images = torch.Tensor | NDArray
 
-_PIXELS_A_THREAD, _PIXELS_ON_A_GPU = 2**15, 2**24
+_PIXELS_A_THREAD, _PIXELS_ON_A_GPU = 2**16, 2**24
 _INTEGER_MAXIMA = {torch.uint8: 255.0, torch.uint16: 65535.0}
 _OVERSHOOT = 1.25  # Resampling rings, but no image from 0 to 255 passes for one from 0 to 1.
 
@@ -65,31 +66,52 @@ def working_type(images: torch.Tensor) -> torch.dtype:
     return torch.float64 if images.dtype == torch.float64 else torch.float32
 
 
+@dataclass(frozen=True, eq=False)
+class Part:
+    """A copy of the `chosen` images' values, of shape (images, 3, pixels) in the `working_type`.
+
+    `first` and `second` are scratch space of that shape. Fresh memory would cost as much as the
+    arithmetic.
+    """
+
+    chosen: slice
+    values: torch.Tensor
+    first: torch.Tensor
+    second: torch.Tensor
+
+
 def in_parts(
     images: torch.Tensor,
-    work: Callable[[torch.Tensor, slice], torch.Tensor],
+    work: Callable[[Part], torch.Tensor],
     dtype: torch.dtype | None = None,
+    most: float | None = None,
 ) -> torch.Tensor:
     """A new batch, of `dtype` or else like `images`, from what `work` makes of each part.
 
-    It gets a copy of shape (some images, 3, some pixels) in the `working_type`, and which images
-    those are.
+    That must not be the part's `first` space. It is clipped at `most`, and rounded if its type has
+    whole numbers.
     """
-    result = torch.empty_like(images, dtype=dtype)
+    result, space = torch.empty_like(images, dtype=dtype), None
     # Under autocast, the matrix products would keep only 8 bits.
     with torch.autocast(images.device.type, enabled=False):
         for chosen, rows in _parts(images):
             source = images[chosen, :, rows]
-            part = source.to(working_type(images), memory_format=torch.contiguous_format, copy=True)
-            result[chosen, :, rows] = work(part.flatten(2), chosen).view(part.shape)
+            if space is None:  # No later part is larger.
+                space = images.new_empty((3, source.numel()), dtype=working_type(images))
+            values, first, second = space[:, : source.numel()].view(3, len(source), 3, -1)
+            values.view(source.shape).copy_(source)
+            done = work(Part(chosen, values, first, second))
+            done = done if most is None else done.clamp_(max=most)
+            if not result.is_floating_point():  # From floats straight to bytes is slower.
+                done = first.view(torch.int32).copy_(done.add_(0.5))
+            result[chosen, :, rows] = done.view(source.shape)
     return result
 
 
-def finished(light: torch.Tensor, like: torch.dtype, scale: float) -> torch.Tensor:
-    """Light as the result of `in_parts`: clipped, and rounded for images of whole numbers."""
-    if like.is_floating_point:
-        return light.clamp_(max=scale)
-    return light.add_(0.5).clamp_(max=scale).int()  # From floats straight to bytes is slower.
+def narrowed(space: torch.Tensor, channels: int) -> torch.Tensor:
+    """A part's scratch space as one of fewer `channels`, without gaps."""
+    count, _, pixels = space.shape
+    return space.flatten()[: count * channels * pixels].view(count, channels, pixels)
 
 
 def _parts(images: torch.Tensor) -> Iterator[tuple[slice, slice]]:
@@ -97,5 +119,5 @@ def _parts(images: torch.Tensor) -> Iterator[tuple[slice, slice]]:
     most = _PIXELS_A_THREAD * torch.get_num_threads() if images.is_cpu else _PIXELS_ON_A_GPU
     together, rows = max(most // max(height * width, 1), 1), max(most // max(width, 1), 1)
     for first in range(0, count, together):
-        for top in range(0, height, rows):
+        for top in range(0, height if width else 0, rows):
             yield slice(first, first + together), slice(top, top + rows)

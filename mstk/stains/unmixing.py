@@ -14,32 +14,41 @@ from numpy.typing import NDArray
 from mstk.config.stains import Stains, degrees, unit
 from mstk.errors import InputError
 from mstk.stains.colour import UNIT_OD
-from mstk.stains.pixels import Images, as_batch, finished, full_scale, in_parts, working_type
+from mstk.stains.pixels import Images, Part, as_batch, full_scale, in_parts, narrowed, working_type
 
 LOG2_E = math.log2(math.e)
 
 
 @dataclass(frozen=True, eq=False)
 class Projection:
-    """OD · a 3×3 matrix, for parts of shape (images, 3, pixels).
+    """OD · a matrix of 3 rows, for parts of shape (images, 3, pixels).
 
     Unlike in `rgb_to_od`, light above white keeps its negative density, so no highlight is lost.
     """
 
     weights: torch.Tensor
-    bias: torch.Tensor
-    to_bytes: float
+    bias: torch.Tensor | None
+    per_white: float
+    darkest: float
+    minus_one: torch.Tensor
 
     @classmethod
     def of(cls, matrix: NDArray, stains: Stains, like: torch.Tensor, scale: float) -> "Projection":
         """For images `like` these, in which full light is `scale`."""
-        bias = tensor(np.log(stains.white) @ matrix, like)[:, None]
-        return cls(tensor(-matrix.T, like), bias, 255 / scale)
+        white = max(stains.white)
+        tint = np.log(np.divide(stains.white, white))
+        bias = tensor(tint @ matrix, like)[:, None] if tint.any() else None
+        minus_one = tensor(np.array(-1), like)
+        return cls(tensor(-matrix.T, like), bias, 255 / scale / white, 1 / white, minus_one)
 
-    def __call__(self, light: torch.Tensor) -> torch.Tensor:
+    def __call__(self, part: Part) -> torch.Tensor:
+        """The result lies in the part's `second` space, and its `first` is free again."""
         # On AMD processors, torch's log and exp take far longer than its log1p and exp2.
-        logs = torch.add(light.new_full((), -1), light, alpha=self.to_bytes).relu_().log1p_()
-        return torch.baddbmm(self.bias, self.weights.expand(len(light), 3, 3), logs)
+        logs = torch.add(self.minus_one, part.values, alpha=self.per_white, out=part.first)
+        logs.clamp_(min=self.darkest - 1).log1p_()
+        space = narrowed(part.second, len(self.weights))
+        result = torch.bmm(self.weights.repeat(len(logs), 1, 1), logs, out=space)
+        return result if self.bias is None else result.add_(self.bias)
 
 
 def tensor(values: NDArray, like: torch.Tensor) -> torch.Tensor:
@@ -56,7 +65,7 @@ def separate(images: Images, stains: Stains, *, max_value: float | None = None) 
     project = Projection.of(
         stains.rgb_to_stains / UNIT_OD, stains, batch, full_scale(batch, max_value)
     )
-    return in_parts(batch, lambda part, _: project(part), working_type(batch))
+    return in_parts(batch, project, working_type(batch))
 
 
 def combine(concentrations: Images, stains: Stains, *, max_value: float = 255) -> torch.Tensor:
@@ -66,8 +75,9 @@ def combine(concentrations: Images, stains: Stains, *, max_value: float = 255) -
     white = tensor(np.array(stains.white) * max_value / 255, batch)[:, None]
     return in_parts(
         batch,
-        lambda part, _: (mixing @ part).exp2_().mul_(white).clamp_(max=max_value),
+        lambda part: (mixing @ part.values).exp2_().mul_(white),
         working_type(batch),
+        max_value,
     )
 
 
@@ -80,13 +90,13 @@ def isolate(
         full_scale(batch, max_value),
         tensor(-LOG2_E * stains.matrix[index], batch)[:, None],
     )
-    project = Projection.of(stains.rgb_to_stains, stains, batch, scale)
+    project = Projection.of(stains.rgb_to_stains[:, [index]], stains, batch, scale)
 
-    def alone(part: torch.Tensor, _: slice) -> torch.Tensor:
-        amount = project(part)[:, index, None].clamp(min=0)
-        return finished((amount * row).exp2_().mul_(scale), batch.dtype, scale)
+    def alone(part: Part) -> torch.Tensor:
+        amount = project(part).clamp_(min=0)
+        return torch.mul(amount, row, out=part.values).exp2_().mul_(scale)
 
-    return in_parts(batch, alone)
+    return in_parts(batch, alone, most=scale)
 
 
 def normalize(
@@ -113,8 +123,8 @@ def normalize(
         length = np.linalg.norm(source.matrix[2])
         rows = np.vstack([rows, unit(np.cross(*rows) * side) * length])
     project = Projection.of(-LOG2_E * source.rgb_to_stains * gains @ rows, source, batch, scale)
-    project.bias.add_(tensor(np.log2(np.array(target.white) * scale / 255), batch)[:, None])
-    return in_parts(batch, lambda part, _: finished(project(part).exp2_(), batch.dtype, scale))
+    white = tensor(np.array(target.white) * scale / 255, batch)[:, None]
+    return in_parts(batch, lambda part: project(part).exp2_().mul_(white), most=scale)
 
 
 def pair_stains(source: Stains, target: Stains) -> list[int]:
