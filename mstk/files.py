@@ -21,6 +21,18 @@ def as_paths(given: PathLike | Iterable[PathLike]) -> list[Path]:
     return [Path(given)] if isinstance(given, str | os.PathLike) else list(map(Path, given))
 
 
+def stem(name: str, suffixes: Iterable[str]) -> str:
+    """A file name without the first of the lower-case `suffixes` that it ends in."""
+    suffix = next((end for end in suffixes if name.lower().endswith(end)), "")
+    return name[: len(name) - len(suffix)]
+
+
+def require_file(path: Path) -> None:
+    """Refuse a path that names no file."""
+    if not os.path.isfile(path):  # noqa: PTH113  Path.is_file raises on a name that is too long.
+        raise InputError(f"{path} does not exist. Correct the path or restore the file.")
+
+
 def read_text(path: Path) -> str:
     """Read a UTF-8 file, with or without a byte-order mark."""
     try:

@@ -11,7 +11,7 @@ from typing import Self
 
 from mstk.cases.sheets import Row, read_sheet, write_sheet
 from mstk.errors import InputError, some_of
-from mstk.files import PathLike
+from mstk.files import PathLike, stem
 from mstk.images import archives, nifti, pictures
 
 TABLE_FILE = "cases.csv"
@@ -230,8 +230,7 @@ def is_image_name(text: str) -> bool:
 
 def image_stem(name: str) -> str:
     """A file name without the suffix of its image format."""
-    suffix = next((end for end in _IMAGE_SUFFIXES if name.lower().endswith(end)), "")
-    return name[: len(name) - len(suffix)]
+    return stem(name, _IMAGE_SUFFIXES)
 
 
 def subject_column(columns: Iterable[str]) -> str | None:

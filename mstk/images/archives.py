@@ -1,7 +1,6 @@
 """Reads NumPy's .npz archives, and never unpickles."""
 
 import math
-import os
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -14,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mstk.errors import InputError
+from mstk.files import require_file
 from mstk.images.geometry import describe
 from mstk.images.nifti import MAX_VALUES
 
@@ -35,8 +35,7 @@ class Archive:
     @classmethod
     def open(cls, path: Path) -> Self:
         """Read the list of contents, which a truncated file lacks."""
-        if not os.path.isfile(path):  # noqa: PTH113  Path.is_file raises on too long a name.
-            raise InputError(f"{path} does not exist. Correct the path or restore the file.")
+        require_file(path)
         with _opened(path) as file:
             return cls(path, tuple(name.removesuffix(".npy") for name in file.namelist()))
 

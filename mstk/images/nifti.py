@@ -18,6 +18,7 @@ from nibabel.spatialimages import HeaderDataError
 from numpy.typing import NDArray
 
 from mstk.errors import InputError
+from mstk.files import require_file
 from mstk.images.geometry import Grid, describe
 
 logger = logging.getLogger(__name__)
@@ -74,8 +75,7 @@ class NiftiFile:
 
 def open_nifti(path: Path) -> NiftiFile:
     """Read and check the header of a NIfTI-1 or NIfTI-2 file."""
-    if not os.path.isfile(path):  # noqa: PTH113  Path.is_file raises on a name that is too long.
-        raise InputError(f"{path} does not exist. Correct the path or restore the file.")
+    require_file(path)
     if not path.name.lower().endswith(SUFFIXES):
         raise InputError(f"{path} is not a NIfTI file. Convert it to .nii or .nii.gz.")
     with _reading(path):

@@ -3,7 +3,6 @@
 Pixels are taken as they are stored. An EXIF rotation is not applied, since a mask has none.
 """
 
-import os
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,6 +16,7 @@ from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 
 from mstk.errors import InputError
+from mstk.files import require_file
 from mstk.images.geometry import Grid
 
 SUFFIXES = (".jpg", ".jpeg", ".png")
@@ -102,8 +102,7 @@ def is_picture(path: Path | str) -> bool:
 
 def open_picture(path: Path) -> PictureFile:
     """Read the header of a picture."""
-    if not os.path.isfile(path):  # noqa: PTH113  Path.is_file raises on a name that is too long.
-        raise InputError(f"{path} does not exist. Correct the path or restore the file.")
+    require_file(path)
     with _opened(path) as image:
         return PictureFile(path, Grid.of_photograph(*image.size), str(image.info.get(_NOTE, "")))
 

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from mstk.errors import InputError
 from mstk.extras import require_extra
+from mstk.files import stem
 from mstk.images import pictures
 
 TIFF_SUFFIXES = (".ome.tiff", ".ome.tif", ".tiff", ".tif", ".svs", ".ndpi", ".scn", ".bif", ".btf")
@@ -52,8 +53,7 @@ def is_tiff(path: Path) -> bool:
 
 def slide_stem(path: Path) -> str:
     """A file's name without the suffix of its format."""
-    suffix = next((end for end in SUFFIXES if path.name.lower().endswith(end)), "")
-    return path.name[: len(path.name) - len(suffix)]
+    return stem(path.name, SUFFIXES)
 
 
 @contextmanager

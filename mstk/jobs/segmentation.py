@@ -1,6 +1,5 @@
 """`mstk segment`."""
 
-import logging
 import os
 import re
 from collections import Counter
@@ -25,8 +24,6 @@ from mstk.jobs.cohort import Cohort
 from mstk.jobs.familiarity import Traits, warn_if_unlike
 from mstk.jobs.model_options import with_options
 from mstk.progress import Progress, no_progress
-
-logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)

@@ -52,9 +52,11 @@ class TrainingRun:
 
     def steps_until(self, deadline: float, recipe_for: Callable[[int], Recipe]) -> int:
         """The most steps per member with which all of the run ends before `deadline`."""
-        recipe, held_out = recipe_for(1), self.split.cases if self.folds else self.split.validation
-        if not self._needs_tuning(recipe) or (self.split.is_shared and recipe.passes == 1):
-            held_out = held_out if self.folds else ()
+        recipe, held_out = recipe_for(1), self.split.validation
+        if self.folds:
+            held_out = self.split.cases
+        elif not self._needs_tuning(recipe) or (self.split.is_shared and recipe.passes == 1):
+            held_out = ()
         return steps_until(
             deadline,
             self._course(self.split, recipe),
