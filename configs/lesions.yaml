@@ -21,6 +21,8 @@ preprocessing:
   normalisation: auto
   means: null
   deviations: null
+  limits: null
+  lungs: false
   smoothing_mm: auto
   depth: auto
   mirror_axes: [0]  # left and right; a head's front and top are not its back and bottom
@@ -29,6 +31,7 @@ preprocessing:
 patches:
   size: auto
   block: null
+  mosaic: false
   lesion_share: 0.4
   size_power: 0.3
   per_scan: 192
@@ -41,6 +44,11 @@ contrast:
   most_pasted: 6
   lesion_range: 3.25
   tissue_factors: [0.7, 1.8]
+
+implants:
+  probability: 0
+  most: 3
+  diameters_mm: [4, 30]
 
 augmentation:
   basic_share: 0.75

@@ -12,10 +12,15 @@ R = TypeVar("R")
 _MOST_THREADS = 4
 
 
-def thread_count() -> int:
-    """The threads worth using, within `OMP_NUM_THREADS`."""
+def core_count() -> int:
+    """The cores to use, within `OMP_NUM_THREADS`."""
     limit = os.environ.get("OMP_NUM_THREADS", "")
-    return min(int(limit) if limit.isdigit() else os.cpu_count() or 1, _MOST_THREADS) or 1
+    return (int(limit) if limit.isdigit() else os.cpu_count()) or 1
+
+
+def thread_count() -> int:
+    """The threads worth using for NumPy."""
+    return min(core_count(), _MOST_THREADS)
 
 
 def in_parallel(work: Callable[[T], R], items: Sequence[T]) -> list[R]:

@@ -52,6 +52,18 @@ def find_channels(table: CaseTable, *, by_name: bool = False) -> tuple[str, ...]
     return tuple(name for name in named if by_name or not _holds_masks(table, name))
 
 
+def only_channel(table: CaseTable, named: str | None) -> str:
+    """The column that is `named`, or else the table's one channel."""
+    channels = channel_names(named) if named else find_channels(table, by_name=True)
+    if len(channels) != 1:
+        raise InputError(
+            f"{table.source} must have one column of scans, and has {some_of(channels) or 'none'}. "
+            "Name one with --channel."
+        )
+    require_channels(table, channels)
+    return channels[0]
+
+
 def holds_pictures(table: CaseTable, column: str) -> bool:
     """Whether a column names JPEG or PNG files."""
     return any(is_picture(case.cells[column]) for case in table.cases)

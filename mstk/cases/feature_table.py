@@ -41,8 +41,11 @@ class FeatureTable:
     places: Sequence[tuple[Path, int]]
 
     @classmethod
-    def read(cls, sources: Sequence[PathLike]) -> Self:
-        """Read CSV files, or the features.csv of folders, one below the other."""
+    def read(cls, sources: Sequence[PathLike], *, per_patient: bool = False) -> Self:
+        """Read CSV files, or the features.csv of folders, one below the other.
+
+        In a table `per_patient`, no id repeats, and a row may lack all values.
+        """
         paths, headings = tuple(map(_find, sources)), {}
         _require_same_settings(paths)
         columns: dict[str, list[str]] = {name: [] for name in KEY_COLUMNS}
@@ -52,7 +55,7 @@ class FeatureTable:
             headings[path] = {column_name(name): name for name in sheet.columns}
             if len(headings[path]) < len(sheet.columns):
                 raise InputError(f"{path} has two columns that differ only by spaces. Rename one.")
-            rows = _lesion_rows(sheet, list(headings[path]).index("id"), path)
+            rows = _data_rows(sheet, list(headings[path]).index("id"), path, per_patient)
             person, by_column = subject_column(headings[path]), zip(*rows.values(), strict=True)
             for name, cells in zip(headings[path], by_column, strict=True):
                 own = "subject" if name == person else name
@@ -60,6 +63,8 @@ class FeatureTable:
             places += [(path, line) for line in rows]
             for cells_so_far in columns.values():
                 cells_so_far += [""] * (len(places) - len(cells_so_far))
+        if per_patient:
+            _require_distinct(columns["id"], places)
         keys = _keys([columns.pop(name) for name in KEY_COLUMNS], places)
         return cls(headings, keys, columns, places)
 
@@ -119,22 +124,38 @@ def column_name(heading: str) -> str:
     return "_".join(heading.lower().split())
 
 
-def _lesion_rows(sheet: Sheet, id_index: int, path: Path) -> dict[int, tuple[str, ...]]:
+def _data_rows(
+    sheet: Sheet, id_index: int, path: Path, per_patient: bool
+) -> dict[int, tuple[str, ...]]:
     """Without the lines of text and the totals that people put below a table."""
     rows = {
         line: cells
         for line, cells in sheet.rows.items()
-        if sum(map(bool, cells)) > 1 and cells[id_index].lower() not in _TOTALS
+        if cells[id_index].lower() not in _TOTALS
+        and (sum(map(bool, cells)) > 1 or (per_patient and len(cells[id_index].split()) == 1))
     }
     if not rows:
-        raise InputError(f"{path} has a header but no lesions. Give a row per lesion.")
+        thing = "patient" if per_patient else "lesion"
+        raise InputError(f"{path} has a header but no {thing}s. Give a row per {thing}.")
     return rows
+
+
+def _require_distinct(ids: Sequence[str], places: Sequence[tuple[Path, int]]) -> None:
+    first: dict[str, int] = {}
+    for name, (path, line) in zip(ids, places, strict=True):
+        if name and first.setdefault(name, line) != line:
+            raise InputError(
+                f"{path}, line {line}: the id '{name}' is used twice. Give each row its own, and "
+                "name the person in a 'subject' column."
+            )
 
 
 def _find(source: PathLike) -> Path:
     path = Path(source) / FEATURES_FILE if Path(source).is_dir() else Path(source)
     if not path.is_file():
-        raise InputError(f"{path} does not exist. Make it with `mstk features`.")
+        raise InputError(
+            f"{path} does not exist. Make it with `mstk features` or `mstk lung features`."
+        )
     return path
 
 

@@ -8,8 +8,10 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from mstk.cases.marks import is_marks, spheres
 from mstk.cases.table import LIST_CHANNEL, Case
 from mstk.errors import InputError
+from mstk.images import hounsfield
 from mstk.images.archives import Archive, is_archive
 from mstk.images.formats import ImageFile, open_image
 from mstk.images.geometry import Grid, describe
@@ -68,7 +70,9 @@ class CaseImages:
     def check(self, columns: Iterable[str]) -> None:
         """Find missing, truncated and mismatched files from their headers."""
         for column in columns:
-            if not self._published(column):
+            if self._is_marks(column):
+                self.labels(column)
+            elif not self._published(column):
                 self._open_column(column).check()
 
     def read(self, path: Path, *, volumes: int | None = 1) -> NDArray:
@@ -105,8 +109,13 @@ class CaseImages:
         return channels
 
     def labels(self, column: str) -> LabelMap:
-        """A mask of whole numbers."""
+        """A mask of whole numbers. A table of marks gives a sphere for each."""
         path = self.case.path(column)
+        if self._is_marks(column):
+            mask = spheres(path, self.case.id, self.grid, on_grid=column == "label")
+            if column == "ignore" and self.case.has("label"):  # A nodule counts wherever it lies.
+                mask &= self.labels("label").labels == 0
+            return LabelMap.from_image(mask.view(np.uint8), path)
         if file := self._published(column):
             return LabelMap.from_image(
                 file.grid.store_like(self.grid, file.read_mask(column)), path
@@ -131,21 +140,30 @@ class CaseImages:
         values = as_probabilities(values, path)
         return np.moveaxis(values, 3, 0) if values.ndim == 4 else values[None]
 
+    def _is_marks(self, column: str) -> bool:
+        return column in ("label", "ignore") and is_marks(self.case.path(column))
+
     def _open_column(self, column: str) -> ImageFile:
         """Only the scan of a list may hold several volumes. Elsewhere that is a time series."""
         return self.open(self.case.path(column), volumes=None if column == LIST_CHANNEL else 1)
 
     def _cleaned(self, stored: NDArray, path: Path) -> NDArray[np.float32]:
-        """A channel in which NaN, infinity and a constant background are 0, with a note."""
+        """A channel in which NaN, infinity and a constant background are 0, with a note.
+
+        In a CT, they are air.
+        """
         values = np.asfortranarray(stored, np.float32)
+        is_ct = hounsfield.is_hounsfield(values)
         if not np.isfinite([values.min(), values.max()]).all():
             broken = ~np.isfinite(values)
-            values[broken] = 0
+            values[broken] = hounsfield.PADDING * is_ct
             logger.warning(
                 "%s: %s has %d NaN or infinite voxels. They count as outside the scan.",
                 *(self.case.id, path, np.count_nonzero(broken)),
             )
-        if (background := _constant_background(values)) is not None:
+        if is_ct:
+            hounsfield.tidy(values)
+        elif (background := _constant_background(values)) is not None:
             logger.warning(
                 "%s: %s has a background of %g. It counts as outside the scan, like 0.",
                 *(self.case.id, path, values.flat[0]),

@@ -12,12 +12,13 @@ from typing import Self
 from mstk.cases.sheets import Row, read_sheet, write_sheet
 from mstk.errors import InputError, some_of
 from mstk.files import PathLike, stem
-from mstk.images import archives, nifti, pictures
+from mstk.images import archives, dicom, itk, nifti, pictures
 
 TABLE_FILE = "cases.csv"
 CLASS_PREFIX = "label_"
 LIST_CHANNEL = "input"
 TEXT_COLUMNS = ("id", "subject", "split")
+NEGATIVES = "negatives"
 MASK_COLUMNS = ("label", "roi", "ignore")
 RESULT_COLUMNS = ("prediction", "probability", "uncertainty", "lesions", "members")
 
@@ -25,8 +26,11 @@ RESULT_COLUMNS = ("prediction", "probability", "uncertainty", "lesions", "member
 _IMAGE_SUFFIXES = (
     *nifti.SUFFIXES,
     *pictures.SUFFIXES,
-    *(".mgz", ".mgh", ".nrrd", ".nhdr", ".mha", ".mhd", ".dcm", ".hdr", ".img", ".mnc"),
+    *itk.SUFFIXES,
+    *dicom.SUFFIXES,
+    *(".mgz", ".mgh", ".hdr", ".img", ".mnc"),
 )
+_PROBED_ROWS = 20
 _PERSON = re.compile(r"(subject|subj|patient|participant|person)[ _.-]?(id|no|number|code)?")
 _SPLIT_NAMES = {"training": "train", "validation": "val", "valid": "val", "testing": "test"}
 
@@ -128,6 +132,7 @@ class CaseTable:
     @classmethod
     def of_scan(cls, path: Path, channel: str) -> Self:
         """A table of one scan, whose id is its file name without the suffix."""
+        path = path.resolve() if path.name in ("", "..") else path
         cells = {"id": image_stem(path.name) or "scan", channel: path.name}
         return cls(path, {name: name for name in cells}, (Case(cells, path.parent),))
 
@@ -211,9 +216,14 @@ class CaseTable:
         write_sheet(folder / file, [*kept.values(), *columns], rows)
 
     def _mostly_images(self, column: str) -> bool:
-        cells = [case.cells[column].lower() for case in self.cases if case.has(column)]
+        cases = [case for case in self.cases if case.has(column)]
         suffixes = _IMAGE_SUFFIXES + (archives.SUFFIX,) * (column == "probability")
-        return 2 * sum(cell.endswith(suffixes) for cell in cells) >= len(cells) > 0
+        named = sum(case.cells[column].lower().endswith(suffixes) for case in cases)
+        return 2 * named >= len(cases) > 0 or any(
+            dicom.holds_dicom(case.path(column))
+            for case in cases[:_PROBED_ROWS]
+            if case.cells[column].strip("./")
+        )
 
     def _rebased(self, case: Case, column: str, folder: Path) -> str:
         if column in TEXT_COLUMNS or not case.has(column):

@@ -7,7 +7,7 @@ import typer
 from typer import Option
 
 from mstk import __version__
-from mstk.cli import explanations, measures, models, predictions, reviews, stains
+from mstk.cli import explanations, lung, measures, models, predictions, reviews, stains
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -55,6 +55,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
 for _name, _command in _COMMANDS.items():
     app.command(_name)(_command)
 app.add_typer(stains.app, name="stains")
+app.add_typer(lung.app, name="lung")
 
 
 def main() -> None:

@@ -17,6 +17,7 @@ Maps = Annotated[
     str | None, Option(metavar="mi,ddu", help="Voxel or lesion measures to write as images too.")
 ]
 Threshold = Annotated[float | None, Option(help="Default: the results' own, or 0.5.")]
+ModelThreshold = Annotated[float | None, Option(help="Default: the model's.")]
 MinSize = Annotated[int | None, Option(metavar="VOXELS", help="Default: the results' own, or 3.")]
 Connectivity = Annotated[
     int | None, Option(metavar="6|18|26", help="Default: the results' own, or 18.")

@@ -12,6 +12,7 @@ from mstk.cli.options import (
     LargestRegion,
     Maps,
     ModelFolder,
+    ModelThreshold,
     Out,
     Precision,
     Split,
@@ -36,6 +37,7 @@ def predict(
     ] = None,
     weights: Weights = None,
     largest_region: LargestRegion = None,
+    threshold: ModelThreshold = None,
     maps: Maps = None,
     device: Device = "auto",
 ) -> None:
@@ -54,6 +56,7 @@ def predict(
             flips=flips,
             weights=weights,
             largest_region=largest_region,
+            threshold=threshold,
             maps=maps or (),
             device=device,
             progress=progress,

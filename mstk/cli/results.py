@@ -8,6 +8,7 @@ import typer
 
 if TYPE_CHECKING:
     from mstk.jobs import Comparison, Evaluation, Explanation
+    from mstk.metrics.summary import Summary
     from mstk.networks.summary import Layer
 
 _DIGITS = {
@@ -29,6 +30,17 @@ def show_lines(lines: Mapping[str, str]) -> None:
     for heading, text in lines.items():
         # A heading with a colon is part of a line that other programs look for.
         typer.echo(f"{heading} {text}" if heading.endswith(":") else f"{heading:{width}}{text}")
+
+
+def show_scores(scores: Mapping[str, "Summary"], digits: int) -> None:
+    """Print the scores that are defined, with their intervals."""
+    show_lines(
+        {
+            f"  {name}": f"{each.mean:.{digits}f}{_interval(each.ci_low, each.ci_high, digits)}"
+            for name, each in scores.items()
+            if not math.isnan(each.mean)
+        }
+    )
 
 
 def show_layers(layers: Sequence["Layer"]) -> None:

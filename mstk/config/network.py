@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, model_
 
 from mstk.config.base import Settings, listed, lower_case
 
+SLAB_SLICES, SLAB_CENTRE = 8, 4
 _MOST_WINDOW_VOXELS = 512**3
 
 Architecture = Annotated[
@@ -23,6 +24,7 @@ Architecture = Annotated[
         "nopoolaspp",
         "improved-unet",
         "improved-unet-original",
+        "slab",
     ],
     lower_case,
 ]
@@ -53,6 +55,7 @@ PUBLISHED = {
     "nopoolaspp": Published((64, 128), stride=1),
     "improved-unet": Published((16, 32, 64, 128, 256), norms=("instance", "batch"), dims=(2, 3)),
     "improved-unet-original": Published((16, 32, 64, 128, 256), momentum=0.01),
+    "slab": Published((20, 40, 80), norms=("none",), dims=(3,)),
 }
 
 
@@ -72,7 +75,7 @@ class Network(Settings):
     spatial_dims: Literal[2, 3]
     widths: Widths
     strides: Strides
-    norm: Annotated[Literal["batch", "instance"], lower_case]
+    norm: Annotated[Literal["batch", "instance", "none"], lower_case]
     residual_units: NonNegativeInt
     dropout: Annotated[float, Field(ge=0, lt=1)]
     norm_momentum: Annotated[float, Field(gt=0, le=1)] = 0.1
@@ -87,7 +90,7 @@ class Network(Settings):
         strides = {stride for level in self.axis_strides for stride in level}
         if (self.name == "resunet") != (self.residual_units > 0):
             raise ValueError("residual_units must be above 0 for resunet, and 0 for the others")
-        if self.dropout and self.name in ("dynunet", "segresnet"):
+        if self.dropout and self.name in ("dynunet", "segresnet", "slab"):
             raise ValueError(f"{self.name} has no dropout here. Use lean, unet or resunet")
         if self.name == "dynunet" and len(self.widths) < 3:
             raise ValueError("dynunet needs 3 or more widths")
@@ -98,9 +101,14 @@ class Network(Settings):
             raise ValueError(f"segresnet needs strides of 2, and widths such as {list(doubling)}")
         if published := PUBLISHED.get(self.name):
             if self.spatial_dims not in published.dims or self.norm not in published.norms:
-                raise ValueError(f"{self.name} needs spatial_dims 2 and the norm 'batch'")
+                dims, norm = published.dims[0], published.norms[0]
+                raise ValueError(f"{self.name} needs spatial_dims {dims} and the norm '{norm}'")
             if strides != {published.stride}:
                 raise ValueError(f"{self.name} needs strides of {published.stride}")
+        if self.name != "slab" and self.norm == "none":
+            raise ValueError(f"{self.name} needs the norm 'batch' or 'instance'")
+        if self.name == "slab" and len(self.widths) != 3:
+            raise ValueError("slab needs 3 widths")
         if self.name == "nopoolaspp" and len(self.widths) != 2:
             raise ValueError("nopoolaspp needs 2 widths: of its branches, and where they merge")
         return self
@@ -113,7 +121,7 @@ class Network(Settings):
     @property
     def is_local(self) -> bool:
         """Whether a voxel's logits depend on its surroundings alone, and not on the window."""
-        return self.norm == "batch" and self.name != "nopoolaspp"
+        return self.norm != "instance" and self.name != "nopoolaspp"
 
     @property
     def axis_strides(self) -> list[tuple[int, ...]]:

@@ -10,7 +10,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from mstk.config.base import Settings
 from mstk.config.draft import Draft
-from mstk.config.network import PUBLISHED, Network
+from mstk.config.network import PUBLISHED, SLAB_SLICES, Network
 from mstk.config.recipe import TUNABLE, Recipe
 
 
@@ -48,6 +48,7 @@ _PATCH_VOXELS, _BATCH_SIZES = {2: 96**2, 3: 48**3}, {2: (12, 32), 3: (3, 8)}
 # Beyond this many steps, a step grows with their number: by its batch, and then by its patches.
 # Many more small steps would only learn a few scans by heart.
 _SMALL_STEPS, _PATCH_GROWTH = 1200, (64 / 48) ** 3
+_SLAB_PATCH = [80, 80, SLAB_SLICES]
 _FEWEST_LESIONS, _LEAST_CONTRAST = 2, 0.1
 _SMALLEST_SHARE, _MOST_MIN_MM3, _MIN_VOXELS = 0.5, 10, 3
 
@@ -154,6 +155,8 @@ class _Planner:
         shape = [mm / side for mm, side in zip(self._survey.extent_mm, spacing, strict=False)]
         if size := self._given("preprocessing.size"):
             self._choose("patches.size", size, "the whole resized image")
+        if self._given("network.name") == "slab":
+            self._choose("patches.size", _SLAB_PATCH, "as usual for slab")
         given = self._given("patches.size")
         sides = (given * dims)[:dims] if given else _even_sides(_PATCH_VOXELS[dims], spacing, shape)
         multiples = self._plan_network(spacing, sides).size_multiples

@@ -16,7 +16,7 @@ from pydantic import (
 )
 
 from mstk.config.base import Settings, listed, lower_case
-from mstk.config.network import Network, Sides, per_axis
+from mstk.config.network import SLAB_SLICES, Network, Sides, per_axis
 from mstk.config.stains import Stains
 
 TISSUE = 1.0
@@ -61,6 +61,8 @@ class Preprocessing(Settings):
     means: Annotated[tuple[float, ...] | None, listed] = None
     deviations: Annotated[tuple[PositiveFloat, ...] | None, listed] = None
     least_labelled: Share = 0
+    limits: Range[float] | None = None
+    lungs: bool = False
 
     @field_validator("orientation")
     @classmethod
@@ -78,6 +80,8 @@ class Preprocessing(Settings):
             raise ValueError("size and spacing_mm both set the grid. Make one of them null")
         if self.normalisation == "fixed" and not (self.means and self.deviations):
             raise ValueError("the normalisation 'fixed' needs means and deviations")
+        if (self.limits or self.lungs) and self.normalisation != "fixed":
+            raise ValueError("limits and lungs need the normalisation 'fixed'")
         if self.depth and self.normalisation != "tissue":
             raise ValueError("depth needs the normalisation 'tissue'")
         return self
@@ -88,6 +92,7 @@ class Patches(Settings):
 
     size: Sides
     block: Sides | None
+    mosaic: bool
     lesion_share: Share
     size_power: Share
     per_scan: PositiveInt
@@ -103,6 +108,14 @@ class Contrast(Settings):
     most_pasted: PositiveInt
     lesion_range: Annotated[float, Field(ge=1)]
     tissue_factors: Annotated[tuple[PositiveFloat, PositiveFloat], listed]
+
+
+class Implants(Settings):
+    """Synthetic nodules: a patch gets up to `most` with this `probability`."""
+
+    probability: Share
+    most: PositiveInt
+    diameters_mm: Range[Annotated[float, Field(ge=1, le=100)]]
 
 
 class Augmentation(Settings):
@@ -315,6 +328,7 @@ class Recipe(PredictionSettings):
     seed: NonNegativeInt
     patches: Patches
     contrast: Contrast
+    implants: Implants
     augmentation: Augmentation
     slices: Slices
     stains: StainChanges
@@ -334,6 +348,17 @@ class Recipe(PredictionSettings):
         if self.stains.colours and self.preprocessing.normalisation != "fixed":
             raise ValueError(
                 "stains.colours needs the normalisation 'fixed', as the recipe tiles has"
+            )
+        if self.implants.probability and not self.preprocessing.lungs:
+            raise ValueError("implants need preprocessing.lungs, as the recipe nodules has")
+        if self.network.name == "slab" and self.patch_shape[2] != SLAB_SLICES:
+            raise ValueError(f"slab needs patches of {SLAB_SLICES} slices, such as [80, 80, 8]")
+        if self.patches.mosaic and (
+            self.contrast.used or self.slices.used or any(side % 4 for side in self.patch_shape[:2])
+        ):
+            raise ValueError(
+                "patches.mosaic needs sides that are multiples of 4, and contrast.used and "
+                "slices.used to be false"
             )
         if self.validation.subject_share + self.validation.test_share >= 1:
             raise ValueError("validation.subject_share and test_share leave nothing to train on")

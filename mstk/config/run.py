@@ -6,6 +6,7 @@ from pydantic import Field
 
 from mstk.config.base import Record, Settings
 from mstk.config.features import FeatureRun
+from mstk.config.lung import LungFeatureSet
 from mstk.config.model import Classes, FalseOdds
 from mstk.config.recipe import Inference, MaskRule, Threshold
 
@@ -32,7 +33,17 @@ class Run(Record):
 
     FILE: ClassVar[str] = "run.json"
 
-    kind: Literal["results", "review", "evaluation", "comparison", "features", "report", "demo"]
+    kind: Literal[
+        "results",
+        "review",
+        "evaluation",
+        "comparison",
+        "features",
+        "report",
+        "demo",
+        "lung masks",
+        "lung features",
+    ]
     mask: MaskRule
     member_thresholds: tuple[Threshold, ...] | None = None
     p_false: FalseOdds | None = None
@@ -40,9 +51,12 @@ class Run(Record):
     """Out of fold, each case has a fit of its own, to which its subject did not contribute."""
     filter: LesionFilter | None = None
     maps: tuple[str, ...] = ()
+    detections: bool = False
+    """Whether the lesions are also listed as LUNA16's detections."""
     classes: Classes
     networks: NetworkRun | None = None
     features: FeatureRun | None = None
+    lung_features: LungFeatureSet | None = None
     conventions: dict[str, str | float]
     second: "Run | None" = None
     """In a comparison, the settings of the second predictions. The rest describes the first."""

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from mstk.errors import InputError
 from mstk.files import require_file
 from mstk.images.geometry import describe
-from mstk.images.nifti import MAX_VALUES
+from mstk.images.limits import MAX_VALUES
 
 SUFFIX = ".npz"
 

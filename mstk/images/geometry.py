@@ -47,8 +47,7 @@ class Grid:
     @lru_cache(maxsize=64)
     def of_photograph(cls, width: int, height: int) -> Self:
         """The grid of a JPEG or PNG file."""
-        header = nib.Nifti2Header() if max(width, height) >= 2**15 else nib.Nifti1Header()
-        header.set_data_shape((width, height, 1))
+        header = _empty_header((width, height, 1))
         header.set_sform(np.eye(4), "aligned")
         return cls((width, height, 1), np.eye(4), header, is_photograph=True)
 
@@ -69,12 +68,20 @@ class Grid:
     @classmethod
     def from_affine(cls, shape: Sequence[int], affine: NDArray) -> Self:
         """The grid that an affine to RAS millimetres places."""
-        header = nib.Nifti1Header()
-        header.set_data_shape(shape)
+        header = _empty_header(shape)
         header.set_xyzt_units("mm")
-        header.set_qform(affine, "scanner")
         header.set_sform(affine, "scanner")
-        return cls.from_header(header)
+        if (grid := cls.from_header(header)).is_valid:
+            header.set_qform(affine, "scanner")
+            if grid.forms_conflict:  # A qform cannot hold the shear of a tilted gantry.
+                header["qform_code"] = 0
+        return grid
+
+    @classmethod
+    def from_lps(cls, shape: Sequence[int], steps_mm: NDArray, origin_mm: NDArray) -> Self:
+        """From the first voxel's LPS position, and a column per axis with the step along it."""
+        affine = nib.affines.from_matvec(swap_lps(steps_mm.T).T, swap_lps(origin_mm))
+        return cls.from_affine(shape, affine)
 
     @cached_property
     def voxel_volume_mm3(self) -> float:
@@ -122,6 +129,15 @@ class Grid:
         """The voxels that hold RAS points of shape (n, 3). They may lie off the grid."""
         indices = nib.affines.apply_affine(np.linalg.inv(self.affine), points_mm)
         return np.floor(indices + 0.5).astype(np.intp)
+
+    def within(self, centre_mm: NDArray, radius_mm: float) -> NDArray[np.intp]:
+        """The voxels whose centres lie in a sphere, and that of its centre, of shape (n, 3)."""
+        middle = self.to_indices(centre_mm)
+        reach = np.ceil(radius_mm * np.linalg.norm(np.linalg.inv(self.affine)[:3, :3], axis=1)) + 1
+        first, last = (np.clip(end, 0, self.shape) for end in (middle - reach, middle + reach + 1))
+        box = np.indices((last - first).astype(int)).reshape(3, -1).T + first.astype(np.intp)
+        inside = np.linalg.norm(self.to_world(box) - centre_mm, axis=1) <= radius_mm
+        return box[inside | (box == middle).all(axis=1)]
 
     def turned(self, orientation: str) -> "Grid":
         """The same voxels, with their axes in `orientation`."""
@@ -252,6 +268,22 @@ class Placement:
         """Bring a volume on the network's grid back to the box."""
         return orientations.apply_orientation(resample(volume, self.turned_shape), _undo(self.turn))
 
+    def mask_to_box(self, mask: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        """Bring a mask back to the box."""
+        return self.to_box(mask) >= 0.5
+
+    def voxels_of(self, indices: NDArray[np.intp]) -> NDArray[np.intp]:
+        """The network's voxels at the scan's `indices` of shape (n, 3), if they lie in the box."""
+        first, last = np.array([(part.start, part.stop) for part in self.box]).T
+        shares = (indices - first + 0.5) / (last - first)
+        shares = np.where(self.turn[:, 1] > 0, shares, 1 - shares)[abs(shares - 0.5).max(1) < 0.5]
+        return (_in_turned_order(shares.T, self.turn).T * self.shape).astype(np.intp)
+
+
+def swap_lps(points_mm: NDArray) -> NDArray[np.float64]:
+    """LPS points of shape (…, 3) as RAS, or RAS points as LPS."""
+    return np.multiply(points_mm, (-1.0, -1.0, 1.0))
+
 
 def bounding_box(mask: NDArray[np.bool_]) -> Box:
     """The smallest box around the true voxels of a mask that has some."""
@@ -307,6 +339,12 @@ def _resampling(old: int, new: int) -> Any:
 def describe(sides: Sequence[float]) -> str:
     """A shape or spacing as in ``182×218×182``."""
     return "×".join(f"{side:g}" for side in sides)
+
+
+def _empty_header(shape: Sequence[int]) -> nib.Nifti1Header:
+    header = nib.Nifti2Header() if max(shape) >= 2**15 else nib.Nifti1Header()
+    header.set_data_shape(shape)
+    return header
 
 
 def _undo(turn: NDArray) -> NDArray:

@@ -19,12 +19,12 @@ from numpy.typing import NDArray
 
 from mstk.errors import InputError
 from mstk.files import require_file
-from mstk.images.geometry import Grid, describe
+from mstk.images.geometry import Grid
+from mstk.images.limits import check_grid, check_shape, damaged, not_real
 
 logger = logging.getLogger(__name__)
 
 SUFFIXES = (".nii.gz", ".nii")
-MAX_VALUES = 2**31
 DeflateError = cast(type[Exception], igzip_lib.IsalError)  # Its stub declares an instance.
 _GEOMETRY_FIELDS = (
     *("qform_code", "quatern_b", "quatern_c", "quatern_d", "qoffset_x", "qoffset_y", "qoffset_z"),
@@ -84,16 +84,9 @@ def open_nifti(path: Path) -> NiftiFile:
             raise InputError(f"{path} holds no voxel grid. Give a volume image.")
         grid = Grid.from_header(image.header)
     if image.get_data_dtype().kind not in "iuf":
-        raise InputError(f"{path} holds colours or complex numbers. Save one real value a voxel.")
-    if not 0 < math.prod(image.shape) <= MAX_VALUES or min(image.shape) < 1:
-        raise InputError(
-            f"{path} claims {describe(image.shape)} values, and an image may have 1 to "
-            f"{MAX_VALUES:,}. Check its header, or crop it."
-        )
-    if sum(side > 1 for side in image.shape[3:]) > 1:
-        raise InputError(f"{path} has shape {describe(image.shape)}. Save it with 3 or 4 axes.")
-    if not grid.is_valid:
-        raise InputError(f"{path} has an affine that places no voxels. Repair its header.")
+        raise not_real(path)
+    check_shape(path, image.shape)
+    check_grid(path, grid)
     proxy = cast(nib.arrayproxy.ArrayProxy, image.dataobj)
     return NiftiFile(path, grid, math.prod(image.shape[3:]), proxy)
 
@@ -156,4 +149,4 @@ def _reading(path: Path) -> Iterator[None]:
         ImageFileError,
         HeaderDataError,
     ):
-        raise InputError(f"{path} is truncated or damaged. Copy or export it again.") from None
+        raise damaged(path) from None

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from mstk.errors import InputError
 from mstk.images.archives import Archive
 from mstk.images.geometry import Grid
-from mstk.images.nifti import MAX_VALUES
+from mstk.images.limits import MAX_VALUES
 
 _LOCATION = "brain_location"
 

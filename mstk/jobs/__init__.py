@@ -11,10 +11,15 @@ from mstk.jobs.evaluation import Evaluation, evaluate
 from mstk.jobs.explanation import Explanation, explain
 from mstk.jobs.feature_extraction import features
 from mstk.jobs.importing import import_weights
+from mstk.jobs.lung_features import lung_features
+from mstk.jobs.lung_froc import FrocResult, lung_froc
+from mstk.jobs.lung_masks import lung_masks
 from mstk.jobs.measuring import uncertainty
-from mstk.jobs.prediction import predict
+from mstk.jobs.prediction import lung_detect, predict
 from mstk.jobs.reporting import report
 from mstk.jobs.reviewing import review
+from mstk.jobs.risk_fitting import RiskFit, lung_fit
+from mstk.jobs.risk_prediction import Risks, lung_risk
 from mstk.jobs.segmentation import Segmented, segment
 from mstk.jobs.stain_estimation import estimate_stains
 from mstk.jobs.stain_images import StainImages, augment_stains, normalize_stains, separate_stains
@@ -26,6 +31,9 @@ __all__ = [
     "Comparison",
     "Evaluation",
     "Explanation",
+    "FrocResult",
+    "RiskFit",
+    "Risks",
     "Segmented",
     "StainImages",
     "augment_stains",
@@ -38,6 +46,12 @@ __all__ = [
     "import_weights",
     "info",
     "layers",
+    "lung_detect",
+    "lung_features",
+    "lung_fit",
+    "lung_froc",
+    "lung_masks",
+    "lung_risk",
     "normalize_stains",
     "predict",
     "report",

@@ -80,6 +80,7 @@ def run_of(model: Model, fingerprint: str, backend: "Backend") -> Run:
         member_thresholds=model.tuning.member_thresholds if model.tuning else None,
         p_false=model.tuning.p_false if model.tuning else None,
         classes=model.classes,
+        detections=model.preprocessing.lungs,
         networks=networks,
         conventions=CONVENTIONS,
     )

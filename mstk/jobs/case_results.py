@@ -13,9 +13,12 @@ from mstk.cases.sheets import Row
 from mstk.config.run import Run
 from mstk.jobs.case_truth import Truth
 from mstk.jobs.lesion_rows import (
+    DETECTION_COLUMNS,
+    DETECTIONS_FILE,
     LESIONS_FILE,
     PLACE_COLUMNS,
     QUALITY_COLUMNS,
+    detection_rows,
     lesion_rows,
     measure_columns,
 )
@@ -59,6 +62,8 @@ def table_columns(run: Run, *, with_truth: bool) -> dict[str, list[str]]:
     }
     if run.filter:
         columns[REMOVED_FILE] = ["id", "class", *PLACE_COLUMNS, *measures, *quality]
+    if run.detections:
+        columns[DETECTIONS_FILE] = list(DETECTION_COLUMNS)
     return columns
 
 
@@ -97,6 +102,8 @@ class MeasuredCase:
             file: lesion_rows(images.case.id, table, images.grid, run.classes)
             for file, table in tables.items()
         }
+        if run.detections:
+            rows[DETECTIONS_FILE] = detection_rows(images.case.id, measured, images.grid)
         return cls(images, run, measured, rows)
 
     def cells(self) -> Row:

@@ -30,6 +30,8 @@ def info(model: PathLike) -> dict[str, str]:
     preprocessing = settings.preprocessing
     scaling = _SCALINGS[preprocessing.normalisation].format(**preprocessing.model_dump(mode="json"))
     inputs = [f"each channel {scaling}"]
+    if limits := preprocessing.limits:
+        inputs += [f"after clipping to {limits[0]:g} and {limits[1]:g}"]
     inputs += [f"smoothed by {preprocessing.smoothing_mm:g} mm"] * bool(preprocessing.smoothing_mm)
     inputs += ["with the depth below the surface"] * preprocessing.depth
     strides = ", ".join(describe(s if len(set(s)) > 1 else s[:1]) for s in network.axis_strides)
@@ -41,7 +43,7 @@ def info(model: PathLike) -> dict[str, str]:
         f"strides [{strides}], {network.norm} norm, {network.residual_units} residual units, "
         f"dropout {network.dropout:g}",
         "Output": "sigmoid" if settings.outputs == 1 else f"softmax over {settings.outputs}",
-        "Crop": "to the bounding box of the non-zero voxels",
+        "Crop": f"to the box around the {'lungs' if preprocessing.lungs else 'non-zero voxels'}",
         "Intensities": ", ".join(inputs),
         "Orientation": orientation or "each scan's own",
         "Spacing": f"{describe(spacing_mm)} mm" if spacing_mm else "each scan's own",

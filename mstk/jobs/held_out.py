@@ -12,7 +12,7 @@ from mstk.cases.images import CaseImages
 from mstk.cases.table import Case
 from mstk.cases.truth import TruthColumns
 from mstk.config.model import Model
-from mstk.files import fingerprint
+from mstk.images.formats import image_fingerprint
 from mstk.images.logits import SUFFIX, MemberLogits
 from mstk.jobs.case_logits import check_case, open_model
 from mstk.jobs.case_truth import Truth
@@ -27,7 +27,7 @@ T = TypeVar("T")
 
 def scan_fingerprint(case: Case, channels: Sequence[str]) -> str:
     """Identifies a case's scan, whatever its id and path, and tells nothing about it."""
-    return fingerprint([case.path(channels[0])])[:16]
+    return image_fingerprint([case.path(channels[0])])[:16]
 
 
 @dataclass(frozen=True, eq=False)

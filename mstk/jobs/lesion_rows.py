@@ -5,18 +5,22 @@ from dataclasses import fields, replace
 
 import numpy as np
 
+from mstk.arrays.measured import Measured
 from mstk.arrays.tables import CENTROID_COLUMNS, Table
+from mstk.cases.marks import COORDINATES, PROBABILITY, SCAN
 from mstk.cases.sheets import Row
 from mstk.config.model import Classes
 from mstk.config.run import Run
-from mstk.images.geometry import Grid
+from mstk.images.geometry import Grid, swap_lps
 from mstk.lesions.components import Lesions
 from mstk.metrics.detection import LesionQuality
 from mstk.radiomics.patches import Patches
+from mstk.uncertainty.ensemble import take
 from mstk.uncertainty.false_lesions import P_FALSE
 from mstk.uncertainty.lesion import known_measures
 
-LESIONS_FILE = "lesions.csv"
+LESIONS_FILE, DETECTIONS_FILE = "lesions.csv", "detections.csv"
+DETECTION_COLUMNS = (SCAN, *COORDINATES, PROBABILITY)
 PLACE_COLUMNS = ("voxels", "volume_mm3", "x_mm", "y_mm", "z_mm")
 QUALITY_COLUMNS = tuple(field.name for field in fields(LesionQuality))
 
@@ -46,6 +50,16 @@ def lesion_rows(case_id: str, table: Table, grid: Grid, classes: Classes) -> lis
     columns["volume_mm3"] = table["voxels"] * grid.voxel_volume_mm3
     columns["class"] = np.array([each.name for each in classes])[table["class"] - 1]
     return [{"id": case_id, **row} for row in as_rows(columns)]
+
+
+def detection_rows(case_id: str, measured: Measured, grid: Grid) -> list[Row]:
+    """Each lesion as LUNA16 lists a detection: its LPS centroid, and its highest probability."""
+    ensemble, rows = measured.ensemble, list[Row]()
+    for mean, lesions in zip(ensemble.mean, measured.lesions_per_class, strict=True):
+        peaks = lesions.peaks(take(mean, ensemble.positions(lesions.voxels)))
+        for point, peak in zip(swap_lps(grid.to_world(lesions.centroids())), peaks, strict=True):
+            rows.append(dict(zip(DETECTION_COLUMNS, (case_id, *point, peak), strict=True)))
+    return rows
 
 
 def as_rows(columns: Mapping[str, np.ndarray]) -> Iterable[Row]:

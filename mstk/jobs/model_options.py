@@ -16,6 +16,7 @@ def with_options(
     flips: bool | None = None,
     weights: str | None = None,
     largest_region: bool | None = None,
+    threshold: float | None = None,
 ) -> Model:
     """The model with the options that are given, less what was tuned without them."""
     chosen = model.inference.changed("--weights", weights=weights)
@@ -27,7 +28,7 @@ def with_options(
         )
         model = model.untuned()
     inference = chosen.changed("--samples", samples=samples, flips=flips)
-    mask = model.mask.changed("--largest-region", largest_region=largest_region)
+    mask = model.mask.changed("The options", largest_region=largest_region, threshold=threshold)
     if (inference, mask) != (model.inference, model.mask):
         # Other passes disagree by other amounts, and other lesions are false by other odds.
         model = model.without_fits_to_disagreement()

@@ -57,7 +57,7 @@ def continued_run(
         connectivity=connectivity,
         largest_region=largest_region,
     )
-    kept = {"classes", "networks", "member_thresholds", "filter", "maps"}
+    kept = {"classes", "networks", "member_thresholds", "filter", "maps", "detections"}
     if earlier and earlier.has_p_false:
         if rule == earlier.mask:
             kept |= {"p_false", "p_false_by_case"}

@@ -1,9 +1,10 @@
-"""`mstk predict`."""
+"""`mstk predict`, and `mstk lung detect`."""
 
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from mstk.allocator import reuse_freed_memory
 from mstk.arrays.measured import check_known
@@ -12,6 +13,7 @@ from mstk.cases.splits import with_stored_splits
 from mstk.cases.table import RESULT_COLUMNS, Case
 from mstk.cases.truth import TruthColumns
 from mstk.config.model import Model
+from mstk.errors import InputError
 from mstk.files import PathLike
 from mstk.jobs import options
 from mstk.jobs.case_logits import check_case, open_model, run_of
@@ -43,6 +45,7 @@ def predict(
     flips: bool | None = None,
     weights: str | None = None,
     largest_region: bool | None = None,
+    threshold: float | None = None,
     maps: str | Sequence[str] = (),
     device: str = "auto",
     progress: Progress = no_progress,
@@ -52,7 +55,8 @@ def predict(
     `window` fixes the side of the sliding windows, which are otherwise fitted to each scan.
     `samples` is the number of MC dropout passes per member. `flips` averages each member over the
     scan's mirror images. `weights` is `best` or `final`. `largest_region` keeps only each class's
-    largest lesion, with its holes filled. `maps` names measures to write as images.
+    largest lesion, with its holes filled. `threshold` replaces the model's. `maps` names measures
+    to write as images.
     """
     folder = Path(model)
     settings = with_options(
@@ -62,6 +66,7 @@ def predict(
         flips=flips,
         weights=weights,
         largest_region=largest_region,
+        threshold=threshold,
     )
     tuning, maps = settings.tuning, options.map_names(maps)
     tuned, fitted = bool(tuning and tuning.member_thresholds), bool(tuning and tuning.p_false)
@@ -104,3 +109,12 @@ def predict(
     elif not fitted and settings.passes > 1:
         logger.info("There is no p_false: it was not fitted for this model and these options.")
     return results.finish(done, cohort.failures, [_WARNING_COLUMN])
+
+
+def lung_detect(model: PathLike, cases: PathLike, *, out: PathLike, **options: Any) -> CohortResult:
+    """`predict`, for a model of lung nodules. Its results folder has a detections.csv."""
+    if not Model.load(Path(model)).preprocessing.lungs:
+        raise InputError(
+            f"{model} is no model of lung nodules. Train one with `mstk train --config nodules`."
+        )
+    return predict(model, cases, out=out, **options)

@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 from mstk.cases.table import Case
 from mstk.config.planning import BRAIN, Survey
 from mstk.config.recipe import Recipe
-from mstk.errors import InputError
+from mstk.errors import InputError, some_of
 from mstk.images.geometry import describe
+from mstk.images.hounsfield import is_hounsfield
 from mstk.jobs.cohort import Cohort
 from mstk.jobs.training_data import TrainingData
 from mstk.progress import Progress
@@ -22,7 +23,6 @@ from mstk.transforms.prepare import prepare_scan
 logger = logging.getLogger(__name__)
 
 _MOST_SCANS, _NOTABLE_ZOOM = 16, 1.5
-_AIR_HOUNSFIELD, _AIR_SHARE = (-1100, -800), 0.05
 
 
 def survey(data: TrainingData, cases: Sequence[Case], sketch: Recipe, progress: Progress) -> Survey:
@@ -31,7 +31,8 @@ def survey(data: TrainingData, cases: Sequence[Case], sketch: Recipe, progress: 
     The intensities' statistics come from all scans, if the `sketch` has a use for them.
     """
     plain = {"spacing_mm": None, "normalisation": "tissue", "smoothing_mm": 0, "depth": False}
-    settings = sketch.preprocessing.model_copy(update=plain)
+    is_ct = sketch.preprocessing.lungs  # Its recipe fixes the intensities and the grid.
+    settings = sketch.preprocessing.model_copy(update={} if is_ct else plain)
     lesion_mm3: dict[str, NDArray] = {}
     contrasts: dict[str, NDArray] = {}
 
@@ -44,7 +45,7 @@ def survey(data: TrainingData, cases: Sequence[Case], sketch: Recipe, progress: 
         if (lesions := scan.place_truth(truth.numbers, truth.ignore) == 1).any():
             contrasts[case.id] = lesion_contrast(scan.image, lesions)
         extent_mm = np.multiply(scan.placement.shape, scan.placement.spacing_mm)
-        return extent_mm, any(map(_has_hounsfield_air, channels))
+        return extent_mm, any(map(is_hounsfield, channels))
 
     some = cases[:: math.ceil(len(cases) / _MOST_SCANS)]
     looked = Cohort(some, progress, strict=True).run("Planning", look)
@@ -60,7 +61,7 @@ def survey(data: TrainingData, cases: Sequence[Case], sketch: Recipe, progress: 
         lesion_mm3=float(np.median(volumes)) if len(volumes) else BRAIN.lesion_mm3,
         contrast=float(abs(np.median(list(contrasts.values()) or [np.zeros(1)], axis=0)).max()),
     )
-    if sketch.preprocessing.normalisation != "fixed":
+    if sketch.preprocessing.normalisation != "fixed" or is_ct:
         return surveyed
 
     def moments(case: Case) -> list[tuple[float, ...]]:
@@ -87,6 +88,11 @@ def check_plan(recipe: Recipe, surveyed: Survey, data: TrainingData, source: str
             f"{source}: contrast.used needs one class, and the masks have {len(data.classes)}. "
             "Set it to auto or false."
         )
+    if recipe.implants.probability and len(data.classes) > 1:
+        raise InputError(
+            f"{source}: implants need one class, and the masks hold the labels "
+            f"{some_of(each.value for each in data.classes)}. Save them with 0 and 1."
+        )
     if recipe.stains.colours and not (data.are_photographs and len(data.channels) == 1):
         raise InputError(f"{source}: stains.colours needs one column of JPEG or PNG tiles.")
     settings, channels = recipe.preprocessing, sum(data.volumes)
@@ -98,8 +104,3 @@ def check_plan(recipe: Recipe, surveyed: Survey, data: TrainingData, source: str
             "The scans have voxels of %s mm, and are resampled to the recipe's %s mm.",
             *(describe(np.round(own, 2).tolist()), describe(settings.spacing_mm or ())),
         )
-
-
-def _has_hounsfield_air(channel: NDArray) -> bool:
-    low, high = _AIR_HOUNSFIELD
-    return bool(np.mean((channel > low) & (channel < high)) > _AIR_SHARE)

@@ -14,7 +14,7 @@ from mstk.cases.truth import TruthColumns
 from mstk.config.model import Classes
 from mstk.config.recipe import Recipe
 from mstk.errors import InputError, some_of
-from mstk.files import fingerprint
+from mstk.images.formats import image_fingerprint
 from mstk.jobs.case_truth import Truth
 from mstk.jobs.cohort import Cohort
 from mstk.jobs.held_out import scan_fingerprint
@@ -65,7 +65,7 @@ class TrainingData:
                 raise InputError("it is a photograph, and the network is 3D. Use --config skin.")
             volumes[case.id] = images.volume_counts(channels)
             scans[case.id] = scan_fingerprint(case, channels)
-            return images, truth.values(images), fingerprint(map(case.path, columns))
+            return images, truth.values(images), image_fingerprint(map(case.path, columns))
 
         found = Cohort(table.cases, progress, strict=True).run("Checking", check)
         classes = truth.classes(value for _, values, _ in found.values() for value in values)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from mstk.cases.channels import find_channels, holds_pictures
 from mstk.cases.lists import is_list
+from mstk.cases.marks import is_marks
 from mstk.cases.table import CaseTable
 from mstk.config import parameters
 from mstk.config.loading import DEFAULT_RECIPE, is_parameters
@@ -16,19 +17,21 @@ from mstk.extras import require_extra
 from mstk.files import PathLike
 from mstk.jobs.fine_tuning import Parent
 
-_PHOTOGRAPH_RECIPE, _RUNS = "skin", "runs"
+_PHOTOGRAPH_RECIPE, _NODULE_RECIPE, _RUNS = "skin", "nodules", "runs"
 
 
 def usual_recipe(table: CaseTable, parent: Parent | None) -> PathLike:
-    """A 2D parent's own, `skin` for photographs, a list's parameters.json, or else the default."""
+    """A 2D or lung parent's own, or one for photographs, nodules or a list; else the default."""
     if (
         parent
-        and parent.model.network.spatial_dims == 2
+        and (parent.model.network.spatial_dims == 2 or parent.model.preprocessing.lungs)
         and (parent.folder / RECIPE_FILE).is_file()
     ):
         return parent.folder / RECIPE_FILE
     if any(holds_pictures(table, name) for name in find_channels(table, by_name=True)):
         return _PHOTOGRAPH_RECIPE
+    if any(is_marks(case.path("label")) for case in table.cases if case.has("label")):
+        return _NODULE_RECIPE
     beside = table.source.parent / parameters.FILE
     return beside if is_list(table.source) and beside.is_file() else DEFAULT_RECIPE
 

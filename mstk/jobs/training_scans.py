@@ -4,11 +4,13 @@ import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 from numpy.typing import NDArray
 
 from mstk.cases.images import CaseImages
+from mstk.cases.marks import false_candidates
 from mstk.cases.splits import TrainingSplit
-from mstk.cases.table import Case
+from mstk.cases.table import NEGATIVES, Case
 from mstk.config.recipe import Recipe
 from mstk.errors import InputError, some_of
 from mstk.jobs.case_truth import Truth
@@ -21,13 +23,13 @@ from mstk.progress import Progress
 from mstk.training.batches import PatchSource
 from mstk.training.member import Course
 from mstk.training.validation import ValidationScan
+from mstk.transforms.base import TrainingScan
 from mstk.transforms.prepare import IGNORED, PreparedScan, prepare_scan
 
 
 @dataclass(frozen=True, eq=False)
 class _Loaded:
-    image: NDArray
-    numbers: NDArray
+    scan: TrainingScan
     traits: Traits
     for_validation: ValidationScan | None
 
@@ -55,7 +57,9 @@ class TrainingScans:
             elif case.id in validated:
                 scored = ValidationScan.around_labels(scan, placed, len(data.classes), recipe)
             traits = Traits.of(scan, images.grid, recipe.preprocessing)
-            return _Loaded(scan.image, placed, traits, scored)
+            return _Loaded(
+                TrainingScan(scan.image, placed, _negatives(scan, images)), traits, scored
+            )
 
         scans = cls(Cohort(data.table.cases, progress, strict=True).run("Loading", load))
         for split in splits:
@@ -68,20 +72,20 @@ class TrainingScans:
 
     def patches(self, case: Case, recipe: Recipe, count: int) -> list[tuple[NDArray, NDArray]]:
         """Some training patches from one scan, each with its class numbers."""
-        scan, alone = self._cases[case.id], recipe.patches.changed("", batch_size=count)
+        scan, alone = self._cases[case.id].scan, recipe.patches.changed("", batch_size=count)
         if recipe.contrast.used and not self.has_lesions([case]):
             recipe = recipe.changed("", contrast=recipe.contrast.changed("", used=False))
-        source = PatchSource([(scan.image, scan.numbers)], recipe.changed("", patches=alone))
+        source = PatchSource([scan], recipe.changed("", patches=alone))
         images, numbers = next(source.batches(zlib.crc32(case.id.encode()), epoch_steps=1))
         return list(zip(images.numpy(), numbers[:, 0].numpy(), strict=True))
 
     def voxels(self, cases: Sequence[Case]) -> int:
         """Those of these scans together, on the network's grid."""
-        return sum(self._cases[case.id].numbers.size for case in cases)
+        return sum(self._cases[case.id].scan.numbers.size for case in cases)
 
     def has_lesions(self, cases: Sequence[Case]) -> bool:
         """Whether any of these scans has a lesion that counts."""
-        masks = (self._cases[case.id].numbers for case in cases)
+        masks = (self._cases[case.id].scan.numbers for case in cases)
         return any(((numbers > 0) & (numbers != IGNORED)).any() for numbers in masks)
 
     def course(
@@ -93,14 +97,13 @@ class TrainingScans:
         starts: Sequence[Weights],
     ) -> Course:
         """What the members of one ensemble learn from."""
-        training = [self._cases[case.id] for case in split.training]
-        patches = PatchSource([(scan.image, scan.numbers) for scan in training], recipe)
+        patches = PatchSource([self._cases[case.id].scan for case in split.training], recipe)
         scored = [s for case in split.validation if (s := self._cases[case.id].for_validation)]
         validated_on = "training scans" if split.is_shared else "validation scans"
         return Course(recipe, architecture, patches, scored, validated_on, backend, starts)
 
     def _require_lesions(self, split: TrainingSplit, recipe: Recipe) -> None:
-        if not self.has_lesions(split.training):
+        if not (self.has_lesions(split.training) or recipe.implants.probability):
             more = ", and with --folds on two subjects" if split.held_out else ""
             raise InputError(
                 f"The masks of {some_of(case.id for case in split.training)} mark nothing inside "
@@ -112,6 +115,13 @@ class TrainingScans:
                 "lesion, so a network that finds nothing would score best. Put a subject with "
                 "lesions in the split 'val'."
             )
+
+
+def _negatives(scan: PreparedScan, images: CaseImages) -> NDArray[np.intp] | None:
+    if not images.case.has(NEGATIVES):
+        return None
+    points_mm = false_candidates(images.case.path(NEGATIVES), images.case.id)
+    return scan.placement.voxels_of(images.grid.to_indices(points_mm))
 
 
 def _whole(scan: PreparedScan, images: CaseImages, truth: Truth) -> ValidationScan:

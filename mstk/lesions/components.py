@@ -42,6 +42,12 @@ class Lesions:
         """Each lesion's mean of `values`, which has an entry for each of `voxels`."""
         return np.bincount(self.numbers, values, len(self) + 1)[1:] / self.sizes
 
+    def peaks(self, values: NDArray) -> NDArray[np.float64]:
+        """Each lesion's maximum of `values`, which has an entry for each of `voxels`."""
+        highest = np.full(len(self), -np.inf)
+        np.maximum.at(highest, self.numbers - 1, values.astype(float))
+        return highest
+
     def centroids(self) -> NDArray[np.float64]:
         """Each lesion's mean voxel index, of shape (lesions, dimensions)."""
         return np.stack([self.means(along) for along in self.coordinates], axis=1)

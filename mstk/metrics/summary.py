@@ -76,5 +76,11 @@ class Bootstrap:
         parts = (weights[start : start + step, subjects] for start in range(0, len(weights), step))
         return Estimate(np.concatenate([statistic(part) for part in parts]), len(scans))
 
+    def estimates(self, statistics: Callable[[NDArray], NDArray]) -> list[Estimate]:
+        """From a function that takes how often each scan counts, and gives several statistics."""
+        weights = self._weights_for(self._subject_of)
+        draws = np.array([statistics(each[self._subject_of]) for each in weights])
+        return [Estimate(each, len(self._subject_of)) for each in draws.T]
+
     def _weights_for(self, subjects: NDArray[np.intp]) -> NDArray[np.float64]:
         return self._weights if (subjects != subjects[:1]).any() else self._weights[:1]

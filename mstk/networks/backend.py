@@ -24,6 +24,8 @@ class Backend:
         if precision.lower() not in ("auto", "float32"):
             raise InputError(f"--precision is '{precision}'. Use auto or float32.")
         chosen = _find_device(device.lower())
+        if chosen.type == "cuda":  # Otherwise a scan's result differs from run to run.
+            torch.backends.cudnn.deterministic = True
         if precision.lower() == "auto" and _has_native_bfloat16(chosen):
             return cls(chosen, torch.bfloat16)
         if chosen.type == "cuda":

@@ -11,6 +11,7 @@ from mstk.config.network import Network
 from mstk.networks import classic
 from mstk.networks.improved import ImprovedUNet, OriginalImprovedUNet
 from mstk.networks.lean import LeanUNet, thin_kernel
+from mstk.networks.slab import SlabNet
 
 Weights = Mapping[str, torch.Tensor]
 CONVOLUTIONS = (nn.Conv2d, nn.Conv3d, nn.ConvTranspose2d, nn.ConvTranspose3d)
@@ -92,6 +93,8 @@ def _build(architecture: Architecture) -> nn.Module:
     inputs, strides = architecture.channels + architecture.depth, settings.axis_strides
     if settings.name == "lean":
         return LeanUNet(settings, architecture.channels, inputs, outputs)
+    if settings.name == "slab":
+        return SlabNet(inputs, outputs, widths)
     dropout, momentum = settings.dropout, settings.norm_momentum
     if settings.name in _PLANAR:
         return _PLANAR[settings.name](inputs, outputs, widths, dropout, momentum)

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import torch
 from monai.data import CacheDataset
-from numpy.typing import NDArray
 
 from mstk.config.recipe import Recipe
 from mstk.transforms.base import IMAGE, LABEL
@@ -19,9 +18,9 @@ Batch = tuple[torch.Tensor, torch.Tensor]
 
 
 class PatchSource:
-    """Patches from cached scans, given as (image, class numbers) on the network's grid."""
+    """Patches from cached scans, each a `TrainingScan` or its fields."""
 
-    def __init__(self, scans: Sequence[tuple[NDArray, NDArray]], recipe: Recipe) -> None:
+    def __init__(self, scans: Sequence[tuple], recipe: Recipe) -> None:
         self._batch_size, self._pipeline = recipe.patches.batch_size, Pipeline(scans, recipe)
         # No transform changes its input, so the cache need not copy a scan for each patch.
         self._dataset = CacheDataset(

@@ -6,14 +6,28 @@ step, which on a CPU takes time from the network. These return views wherever th
 """
 
 from collections.abc import Hashable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 from monai.transforms import MapTransform, Randomizable
+from numpy.typing import NDArray
 
 IMAGE, LABEL = "image", "label"
 HALO, CONTRAST = "halo", "contrast"
 """For `contrast` and `pasting`: the lesions with their surroundings, and their contrast."""
+NEGATIVES = "negatives"
 Sample = Mapping[Hashable, Any]
+
+
+class TrainingScan(NamedTuple):
+    """An `image` and its class `numbers` on the network's grid.
+
+    `negatives` are voxels, of shape (n, 3), that are known to look like lesions and to be none.
+    """
+
+    image: NDArray
+    numbers: NDArray
+    negatives: NDArray[np.intp] | None = None
 
 
 class RandomTransformd(Randomizable, MapTransform):

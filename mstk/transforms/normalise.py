@@ -21,6 +21,7 @@ def standardise(channel: NDArray[np.float32], settings: Preprocessing, index: in
     assert settings.means
     assert settings.deviations
     mean, deviation = (each[index % len(each)] for each in (settings.means, settings.deviations))
+    channel = channel.clip(*settings.limits) if settings.limits else channel
     return (channel - np.float32(mean)) / np.float32(deviation)
 
 

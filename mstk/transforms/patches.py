@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from mstk.config.recipe import Recipe
 from mstk.lesions.components import find_lesions
-from mstk.transforms.base import HALO, IMAGE, LABEL, RandomTransformd, Sample
+from mstk.transforms.base import HALO, IMAGE, LABEL, NEGATIVES, RandomTransformd, Sample
 from mstk.transforms.contrast import SURROUNDINGS, Appearance, halo
 from mstk.transforms.prepare import IGNORED
 
@@ -16,6 +16,7 @@ _LESIONS, _MIMICS, _REST = "lesions", "mimics", "rest"
 _VOLUMES = (IMAGE, LABEL, HALO)
 _MOST_CENTRES = 200_000
 _MIMIC_SHARE, _AIR_WEIGHT = 0.01, 0.1
+_BLOB_SIGMAS_MM = (2.0, 6.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +43,8 @@ class ListCentresd(MapTransform):
     """Pads a scan to at least a patch, and lists the voxels on which `RandPatchd` may centre.
 
     Each class has a list, and so has the rest of the scan. With an `appearance`, so have the
-    mimics: the 1% of the rest that looks most like lesions. `CacheDataset` does this once.
+    mimics: the 1% of the rest that looks most like lesions. In lungs they are the scan's known
+    negatives, or else the 1% that stands out most. `CacheDataset` does this once.
     """
 
     def __init__(self, recipe: Recipe, appearance: Appearance | None = None) -> None:
@@ -75,18 +77,29 @@ class ListCentresd(MapTransform):
         if self.appearance:
             listed[HALO] = halo(numbers == 1, recipe.volume_spacing, SURROUNDINGS)[None]
             away = rest[listed[HALO].take(rest) == 0]
-            likeness, count = (
-                self.appearance.likeness(image).take(away),
-                int(len(away) * _MIMIC_SHARE),
-            )
-            if count:
-                listed[_MIMICS] = _Centres.of(away[np.argpartition(-likeness, count)[:count]])
+            listed[_MIMICS] = _likeliest(away, self.appearance.likeness(image))
+        elif (negatives := data.get(NEGATIVES)) is not None:
+            voxels = np.ravel_multi_index(tuple((negatives + missing // 2).T), numbers.shape)
+            listed[_MIMICS] = _Centres.of(np.compress(numbers.take(voxels) == 0, voxels))
+        if recipe.preprocessing.lungs and not listed.get(_MIMICS):
+            from scipy.ndimage import gaussian_filter  # slow to import
+
+            sigmas = (mm / np.array(recipe.volume_spacing) for mm in _BLOB_SIGMAS_MM)
+            fine, coarse = (gaussian_filter(image[0], each) for each in sigmas)
+            listed[_MIMICS] = _likeliest(rest, fine - coarse)
         return listed
 
     def _by_size(self, mask: NDArray[np.bool_]) -> _Centres:
         lesions = find_lesions(mask, connectivity=self.recipe.mask.connectivity)
         per_voxel = lesions.sizes ** (self.recipe.patches.size_power - 1.0)
         return _Centres.of(lesions.voxels, per_voxel[lesions.numbers - 1])
+
+
+def _likeliest(voxels: NDArray[np.intp], likeness: NDArray) -> _Centres:
+    count = int(len(voxels) * _MIMIC_SHARE)
+    return _Centres.of(
+        voxels[np.argpartition(-likeness.take(voxels), count)[:count] if count else []]
+    )
 
 
 class RandPatchd(RandomTransformd):
@@ -96,10 +109,10 @@ class RandPatchd(RandomTransformd):
     `lesion_share`, from each class equally often, and a mimic with probability `mimic_share`.
     """
 
-    def __init__(self, recipe: Recipe) -> None:
+    def __init__(self, recipe: Recipe, size: tuple[int, ...] = ()) -> None:
         super().__init__()
         patches = recipe.patches
-        self.size = np.array(recipe.patch_shape)
+        self.size = np.array(size or recipe.patch_shape)
         self.block = recipe.volume_sides(patches.block) if patches.block else None
         self.lesion_share, self.mimic_share = patches.lesion_share, recipe.contrast.mimic_share
 
@@ -122,6 +135,6 @@ class RandPatchd(RandomTransformd):
         kind, centres, classes = self.R.random(), data[_REST], data[_LESIONS]
         if classes and (kind < self.lesion_share or not centres):
             centres = classes[self.R.randint(len(classes))]
-        elif _MIMICS in data and kind > 1 - self.mimic_share:
+        elif data.get(_MIMICS) and kind > 1 - self.mimic_share:
             centres = data[_MIMICS]
         return centres.at(self.R.random()) if centres else 0

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 
 from monai.transforms import Compose, OneOf, Transform
-from numpy.typing import NDArray
 
 from mstk.config.recipe import Recipe
-from mstk.transforms.base import CONTRAST, IMAGE, LABEL, Sample
+from mstk.transforms.base import CONTRAST, IMAGE, LABEL, NEGATIVES, Sample, TrainingScan
 from mstk.transforms.contrast import Appearance, RandContrastd
+from mstk.transforms.implants import RandImplantd
 from mstk.transforms.intensity import RandFieldNoised, RandShiftScaled
+from mstk.transforms.mosaics import LabelOneSliced, RandMosaicd
 from mstk.transforms.pasting import Piece, RandPasted, cut_pieces
 from mstk.transforms.patches import ListCentresd, RandPatchd
 from mstk.transforms.slices import RandSlicePatchd
@@ -18,16 +19,19 @@ from mstk.transforms.tone import RandToned
 
 
 class Pipeline:
-    """The `samples` and transforms for (image, class numbers) pairs on the network's grid.
+    """The `samples` and transforms for some scans, each a `TrainingScan` or its fields.
 
     All that it knows of lesions comes from these scans, so a fold learns nothing of another's.
     """
 
-    def __init__(self, scans: Sequence[tuple[NDArray, NDArray]], recipe: Recipe) -> None:
-        self._recipe = recipe
+    def __init__(self, given: Sequence[tuple], recipe: Recipe) -> None:
+        self._recipe, whole = recipe, [TrainingScan(*each) for each in given]
+        scans = [(each.image, each.numbers) for each in whole]
         self._channels = len(scans[0][0]) - recipe.preprocessing.depth
         self.appearance = Appearance.of(scans, recipe) if recipe.contrast.used else None
-        self.samples: list[Sample] = [{IMAGE: i, LABEL: numbers[None]} for i, numbers in scans]
+        self.samples: list[Sample] = [
+            {IMAGE: s.image, LABEL: s.numbers[None], NEGATIVES: s.negatives} for s in whole
+        ]
         self._pieces: list[Piece] = []
         for index, contrast in enumerate(self.appearance.of_scans if self.appearance else ()):
             image, numbers = scans[index]
@@ -38,7 +42,8 @@ class Pipeline:
         """Cuts a patch and augments it, with a random state of its own."""
         recipe, amounts = self._recipe, self._recipe.augmentation
         dims = recipe.network.spatial_dims
-        cut = RandSlicePatchd(recipe) if recipe.slices.used else RandPatchd(recipe)
+        whole = RandMosaicd if recipe.patches.mosaic else RandPatchd
+        cut = RandSlicePatchd(recipe) if recipe.slices.used else whole(recipe)
         mirror_axes = [] if recipe.slices.used else recipe.mirror_axes  # Those are cut mirrored.
         chain: list[Transform] = [ListCentresd(recipe, self.appearance), cut]
         if recipe.stains.colours:
@@ -46,6 +51,8 @@ class Pipeline:
         if self.appearance:
             chain.append(RandPasted(self._pieces, self.appearance, recipe))
             chain.append(RandContrastd(self.appearance, recipe.contrast.tissue_factors))
+        if recipe.implants.probability:
+            chain.append(RandImplantd(recipe))
         basic = [
             RandShiftScaled(
                 self._channels,
@@ -63,4 +70,6 @@ class Pipeline:
             chain.append(RandFieldNoised(self._channels, amounts.bias_field, amounts.noise))
         if recipe.slices.used:
             chain.append(RandToned(self._channels, recipe.slices))
+        if recipe.network.name == "slab":
+            chain.append(LabelOneSliced())
         return Compose(chain)

@@ -10,6 +10,7 @@ from mstk.config.recipe import Preprocessing
 from mstk.images.geometry import Grid, Placement, bounding_box
 from mstk.lesions.voxels import scan_support
 from mstk.transforms.depth import depth
+from mstk.transforms.lungs import find_lungs
 from mstk.transforms.normalise import flatten, normalise, standardise
 
 IGNORED = 255
@@ -26,6 +27,8 @@ class PreparedScan:
     image: NDArray[np.float32]
     support: NDArray[np.bool_]
     placement: Placement
+    is_masked: bool = False
+    """Whether the image shows more than the support, which training must then ignore."""
 
     def restore(self, volume: NDArray) -> NDArray[np.float32]:
         """A volume in the network's orientation, read at the support's voxels in C order."""
@@ -36,6 +39,8 @@ class PreparedScan:
     ) -> NDArray[np.uint8]:
         """Class numbers on the network's grid. A voxel takes the class that covers most of it."""
         boxed = numbers[self.placement.box]
+        if self.is_masked:
+            boxed = np.where(self.support[self.placement.box], boxed, np.uint8(IGNORED))
         if ignore is not None:
             boxed = np.where(ignore[self.placement.box], np.uint8(IGNORED), boxed)
         placed = np.zeros(self.placement.shape, np.uint8)
@@ -55,10 +60,13 @@ def prepare_scan(
 ) -> PreparedScan:
     """Crop to the non-zero voxels, turn and resample, and normalise each channel over its own.
 
+    With `settings.lungs`, the support is the lungs and a margin. The network sees all of their box.
     `size` is `settings.size` with a side for each of the network's axes.
     """
-    support = scan_support(channels)
-    box = bounding_box(support)
+    if settings.lungs:
+        support, box = find_lungs(channels[0], grid).searched()
+    else:
+        box = bounding_box(support := scan_support(channels))
     placement = Placement.plan(grid, box, settings.orientation, settings.spacing_mm, size)
     image = np.empty((len(channels) + settings.depth, *placement.shape), np.float32)
     if len(settings.spacing_mm or size) == 2:  # A 2D network reads slice after slice.
@@ -76,7 +84,7 @@ def prepare_scan(
         _smooth(image[: len(channels)], placement, settings)
     in_c_order = np.zeros(grid.shape, bool)
     in_c_order[box] = support[box]
-    return PreparedScan(image, in_c_order, placement)
+    return PreparedScan(image, in_c_order, placement, settings.lungs)
 
 
 def _smooth(channels: NDArray[np.float32], placement: Placement, settings: Preprocessing) -> None:

@@ -1,0 +1,27 @@
+"""CT values: air is −1000, and water 0."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+PADDING = -1024.0
+"""Anything lower lies outside the scanner's view, whatever a header says."""
+
+_AIR, _LEAST_AIR_SHARE = (-1100, -800), 0.05
+_TISSUE, _LEAST_TISSUE_SHARE = (-200, 300), 0.002
+_SAMPLED_SIDE = 48
+_WATER = 1e-6
+
+
+def is_hounsfield(values: NDArray) -> bool:
+    """Whether a volume holds both air and soft tissue at their Hounsfield values."""
+    sample = values[tuple(slice(None, None, side // _SAMPLED_SIDE + 1) for side in values.shape)]
+    sample = sample[sample != 0]
+    air, tissue = (np.count_nonzero((sample > a) & (sample < b)) for a, b in (_AIR, _TISSUE))
+    return air > _LEAST_AIR_SHARE * sample.size and tissue > _LEAST_TISSUE_SHARE * sample.size
+
+
+def tidy(values: NDArray[np.float32]) -> None:
+    """Turn padding into air, and move water just off 0, which would mean outside the scan."""
+    np.maximum(values, PADDING, out=values)
+    flat = values.ravel(order="K")
+    flat[flat == 0] = _WATER

@@ -1,0 +1,38 @@
+"""What the header of any volume must satisfy, before its voxels are read."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+from mstk.errors import InputError
+from mstk.images.geometry import Grid, describe
+
+MAX_VALUES = 2**31
+
+
+def check_shape(path: Path, shape: Sequence[int]) -> None:
+    """Refuse too many values, and more than one axis beyond the three of space."""
+    if not 0 < math.prod(shape) <= MAX_VALUES or min(shape) < 1:
+        raise InputError(
+            f"{path} claims {describe(shape)} values, and an image may have 1 to "
+            f"{MAX_VALUES:,}. Check its header, or crop it."
+        )
+    if sum(side > 1 for side in shape[3:]) > 1:
+        raise InputError(f"{path} has shape {describe(shape)}. Save it with 3 or 4 axes.")
+
+
+def check_grid(path: Path, grid: Grid) -> Grid:
+    """The grid, if it places every voxel."""
+    if not grid.is_valid:
+        raise InputError(f"{path} has an affine that places no voxels. Repair its header.")
+    return grid
+
+
+def damaged(path: Path) -> InputError:
+    """The error for a file that its library cannot read."""
+    return InputError(f"{path} is truncated or damaged. Copy or export it again.")
+
+
+def not_real(path: Path) -> InputError:
+    """The error for a volume whose voxels are no plain numbers."""
+    return InputError(f"{path} holds colours or complex numbers. Save one real value a voxel.")

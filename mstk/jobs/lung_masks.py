@@ -1,0 +1,73 @@
+"""`mstk lung mask`."""
+
+import logging
+from pathlib import Path
+
+import numpy as np
+
+from mstk.allocator import reuse_freed_memory
+from mstk.cases.channels import only_channel
+from mstk.cases.folders import folder_names
+from mstk.cases.images import CaseImages
+from mstk.cases.luna import CHANNEL
+from mstk.cases.sheets import Row
+from mstk.cases.sources import read_scans
+from mstk.cases.table import TABLE_FILE, Case
+from mstk.config.run import Run
+from mstk.files import PathLike, check_output, staged
+from mstk.images.nifti import write_nifti
+from mstk.jobs.cohort import Cohort, CohortResult
+from mstk.jobs.outputs import continued_run, holds_run, start_run, write_cases
+from mstk.progress import Progress, no_progress
+from mstk.transforms.lungs import find_lungs
+
+logger = logging.getLogger(__name__)
+
+_MASK_FILE, _PICTURE_FILE = "lungs.nii.gz", "lungs.png"
+_COLUMNS = ("lung_mask", "lungs_ml")
+
+
+@reuse_freed_memory()
+def lung_masks(
+    cases: PathLike,
+    *,
+    out: PathLike,
+    split: str | None = None,
+    channel: str | None = None,
+    pictures: bool = True,
+    progress: Progress = no_progress,
+) -> CohortResult:
+    """Write the lung mask of each CT, and a picture of it. `channel` is the CT's column."""
+    table, folder = read_scans(cases, channel or CHANNEL).select(split), Path(out)
+    column, names = only_channel(table, channel), folder_names([case.id for case in table.cases])
+    files = [f"{name}/{file}" for name in names.values() for file in (_MASK_FILE, _PICTURE_FILE)]
+    check_output(
+        folder,
+        [Run.FILE, TABLE_FILE, *files],
+        ours=holds_run(folder, "lung masks"),
+        inputs=table.files(),
+    )
+    cohort = Cohort(table.cases, progress)
+    images = cohort.run("Checking", lambda case: CaseImages.on_grid_of(case, column))
+    start_run(folder, continued_run(None, "lung masks", {}, None, None, None), table, files)
+
+    def find(case: Case) -> Row:
+        grid = images[case.id].grid
+        lungs = find_lungs(images[case.id].channels([column])[0], grid)
+        mask = lungs.on_scan()
+        with staged(folder / names[case.id]) as scratch:
+            write_nifti(scratch / _MASK_FILE, mask.view(np.uint8), grid)
+            if pictures:
+                from mstk.report.lung import draw_lungs  # Matplotlib is slow to import.
+
+                draw_lungs(scratch / _PICTURE_FILE, lungs.hu, lungs.mask)
+        cells = (
+            f"{names[case.id]}/{_MASK_FILE}",
+            np.count_nonzero(mask) * grid.voxel_volume_mm3 / 1e3,
+        )
+        return dict(zip(_COLUMNS, cells, strict=True))
+
+    rows = cohort.run("Finding lungs", find)
+    write_cases(table, folder, _COLUMNS, rows, cohort.failures)
+    logger.info("The lungs of %d scan(s): %s", len(rows), folder)
+    return CohortResult(folder, tuple(rows), cohort.failures)

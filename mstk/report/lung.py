@@ -1,0 +1,62 @@
+"""The figures of the `mstk lung` commands."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import Figure
+from numpy.typing import NDArray
+
+from mstk.files import save_figure
+from mstk.images.geometry import bounding_box
+from mstk.metrics.calibration import Reliability
+from mstk.metrics.summary import Summary
+
+_SHOWN_FEATURES, _LONGEST_NAME = 15, 36
+
+
+def draw_lungs(path: Path, hu: NDArray, mask: NDArray[np.bool_]) -> None:
+    """The mask's outline on axial and coronal slices of a RAS volume with cubic voxels."""
+    box, figure = bounding_box(mask), Figure(figsize=(11, 5.6), facecolor="black")
+    margins = {"left": 0, "right": 1, "top": 1, "bottom": 0, "wspace": 0.01, "hspace": 0.01}
+    for axis, panels in zip((2, 1), figure.subplots(2, 4, gridspec_kw=margins), strict=True):
+        places = np.linspace(box[axis].start, box[axis].stop, len(panels) + 2)[1:-1].astype(int)
+        for axes, place in zip(panels, places, strict=True):
+            axes.imshow(hu.take(place, axis).T, "gray", vmin=-1100, vmax=200, origin="lower")
+            axes.contour(mask.take(place, axis).T, [0.5], colors="orange", linewidths=0.8)
+            axes.text(0.02, 0.92, "L", color="yellow", transform=axes.transAxes)
+            axes.set_axis_off()
+    save_figure(figure, path)
+
+
+def draw_froc(path: Path, rates: NDArray, curve: Sequence[Summary], score: Summary) -> None:
+    """The sensitivity at each of `rates`, with its bootstrap interval."""
+    figure = Figure(figsize=(6, 4.6), layout="constrained")
+    axes, ticks = figure.subplots(), 2.0 ** np.arange(-3, 4)
+    axes.fill_between(rates, [s.ci_low for s in curve], [s.ci_high for s in curve], alpha=0.2)
+    axes.plot(rates, [each.mean for each in curve])
+    axes.set_xscale("log", base=2)
+    axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
+    axes.set(xlim=ticks[[0, -1]], ylim=(0, 1.02), title=f"FROC score {score.mean:.3f}")
+    axes.set(xlabel="False positives per scan", ylabel="Sensitivity, with its 95% interval")
+    axes.grid(alpha=0.3)
+    save_figure(figure, path)
+
+
+def draw_risk(path: Path, bins: Reliability, names: Sequence[str], importance: NDArray) -> None:
+    """The calibration in cross-validation, and the first of the features, in their order."""
+    figure = Figure(figsize=(11, 4.6), layout="constrained")
+    (calibration, bars), filled = figure.subplots(1, 2), bins.voxels > 0
+    points = bins.mean_probability[filled], bins.lesion_share[filled]
+    calibration.plot([0, 1], [0, 1], "--", color="grey")
+    calibration.plot(*points, "o-")
+    for count, *point in zip(bins.voxels[filled], *points, strict=True):
+        calibration.annotate(f"{count:.0f}", tuple(point), (4, -11), textcoords="offset points")
+    calibration.set(xlabel="Predicted risk", ylabel="Share with cancer")
+    calibration.set_title("Calibration in cross-validation, with the patients per point")
+    shown = [name[:_LONGEST_NAME] for name in names[:_SHOWN_FEATURES]]
+    bars.barh(range(len(shown)), importance[: len(shown)])
+    bars.set_yticks(range(len(shown)), shown, parse_math=False)  # The names are the user's.
+    bars.invert_yaxis()
+    bars.set(xlabel="Share of the gain of all splits", title="Most important features")
+    save_figure(figure, path)
