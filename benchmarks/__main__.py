@@ -1,4 +1,4 @@
-"""Times mstk beside its peers on the CPU, and prints ratios. Keep the machine otherwise idle."""
+"""Times mstk beside its peers, and prints ratios. Keep the machine otherwise idle."""
 
 import argparse
 import os
@@ -7,6 +7,7 @@ from pathlib import Path
 
 from benchmarks import (
     explanation,
+    gpu,
     matching,
     planar,
     prediction,
@@ -28,6 +29,7 @@ SUITES = {
     "explanation": explanation.run,
     "report": report.run,
     "stains": stains.run,
+    "gpu": gpu.run,
 }
 
 

@@ -53,14 +53,14 @@ def train_models(data: Path, ensemble: Path, dropout: Path, default: Path) -> No
     train(out=dropout, config=PLAIN, members=1, steps=100, overrides=sampling)
 
 
-def mstk_seconds(model: Path, table: Path) -> float:
+def mstk_seconds(model: Path, table: Path, device: str = "cpu") -> float:
     """Loading the model, and reading, networks, measures and every file for each scan."""
     import mstk.inference.predictor  # noqa: F401  Imports are left out on both sides.
     from mstk import jobs
 
     with tempfile.TemporaryDirectory(dir=model.parent) as out:
         started = time.perf_counter()
-        done = jobs.predict(model, table, out=out, device="cpu").done
+        done = jobs.predict(model, table, out=out, device=device).done
         return (time.perf_counter() - started) / len(done)
 
 

@@ -13,21 +13,21 @@ WARM_UP_STEPS = 4
 TIMED_STEPS = {str(PLAIN): 64, "cortical": 8}
 
 
-def run(data: Path, work: Path, rounds: int) -> None:
+def run(data: Path, work: Path, rounds: int, device: str = "cpu") -> None:
     table = data / "ms" / "one_site.csv"
     for recipe in TIMED_STEPS:
         print(f"\nTraining with the recipe '{Path(recipe).stem}': patches per second")
         contenders = {
-            "stock MONAI loop": partial(monai_rate, table, recipe),
-            "mstk, one member": partial(mstk_rate, table, recipe, work, members=1),
-            "mstk, an ensemble of two": partial(mstk_rate, table, recipe, work, members=2),
+            "stock MONAI loop": partial(monai_rate, table, recipe, device),
+            "mstk, one member": partial(mstk_rate, table, recipe, work, device, members=1),
+            "mstk, an ensemble of two": partial(mstk_rate, table, recipe, work, device, members=2),
         }
         stock, one, two = compare(contenders, rounds).values()
         print_ratio("one member / stock MONAI", one.median / stock.median, "3 or more")
         print_ratio("an ensemble / stock MONAI", two.median / stock.median, "3 or more")
 
 
-def mstk_rate(table: Path, recipe: str, work: Path, members: int) -> float:
+def mstk_rate(table: Path, recipe: str, work: Path, device: str, members: int) -> float:
     """The steps of a real `train` call. It has one epoch, since the baseline never validates."""
     from mstk import jobs
     from mstk.config.loading import load_recipe
@@ -42,14 +42,14 @@ def mstk_rate(table: Path, recipe: str, work: Path, members: int) -> float:
 
     with tempfile.TemporaryDirectory(dir=work) as out:
         jobs.train(
-            table, out=out, config=recipe, overrides=one_epoch, members=members, device="cpu",
+            table, out=out, config=recipe, overrides=one_epoch, members=members, device=device,
             progress=clock,
         )  # fmt: skip
     timed = ends[members * WARM_UP_STEPS - 1 :]
     return (len(timed) - 1) * batch_size / (timed[-1] - timed[0])
 
 
-def monai_rate(table: Path, name: str) -> float:
+def monai_rate(table: Path, name: str, device: str) -> float:
     """Cached scans and voxel lists, MONAI's transforms, network and losses, and a plain loop."""
     import torch
     from monai.data import CacheDataset, DataLoader
@@ -67,13 +67,14 @@ def monai_rate(table: Path, name: str) -> float:
     dataset = CacheDataset(files, monai_transforms(recipe, len(files)), progress=False)
     loader = DataLoader(dataset, batch_size=len(files), shuffle=True)
     network = UNet(3, 2, 1, recipe.network.widths, recipe.network.axis_strides, norm="batch")
+    network.to(device)
     optimiser = torch.optim.Adam(network.parameters(), 1e-3)
     focal, misses = FocalLoss(gamma=recipe.loss.focal_gamma), recipe.loss.miss_weight
     dice = TverskyLoss(sigmoid=True, alpha=1 - misses, beta=misses, batch=True)
     batches = itertools.chain.from_iterable(itertools.repeat(loader))
     ends = []
     for batch in itertools.islice(batches, WARM_UP_STEPS + TIMED_STEPS[name]):
-        image, label = batch["image"].as_tensor(), batch["label"].as_tensor()
+        image, label = (batch[key].as_tensor().to(device) for key in ("image", "label"))
         optimiser.zero_grad()
         logits = network(image)
         loss = recipe.loss.focal_weight * focal(logits, label)
@@ -81,6 +82,7 @@ def monai_rate(table: Path, name: str) -> float:
             loss = loss + recipe.loss.dice_weight * dice(logits, label)
         loss.backward()
         optimiser.step()
+        loss.item()  # waits for a GPU
         ends.append(time.perf_counter())
     return TIMED_STEPS[name] * len(image) / (ends[-1] - ends[WARM_UP_STEPS - 1])
 

@@ -5,9 +5,14 @@ import itertools
 
 import nibabel as nib
 import numpy as np
+import pytest
 import torch
 from monai.networks.nets import UNet
 
+DEVICES = [
+    "cpu",
+    pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")),
+]
 TINY = {
     "network.widths": [8, 16, 16],
     "patches.size": 16,

@@ -20,7 +20,7 @@ _BOOSTING = {
     "subsample": 0.5,
     "min_child_weight": 1,
     "nthread": 1,  # Whole fits run side by side, so that no result depends on the cores.
-    "tree_method": "exact",
+    "max_bin": 32,  # With thousands of columns, the time goes into clearing histograms.
 }
 _FIXED_ROUNDS, _MOST_ROUNDS, _PATIENCE = 110, 1000, 50
 FOREST_TREES = 800

@@ -16,7 +16,7 @@ _AERATED, _SOLID, _GROUND_GLASS, _VESSEL = -600, (-120, 120), (-650, -250), (-50
 _TEXTURE, _NOISE, _HAZE = 90, 20, 220
 _SUBSOLID_SHARE, _WALL_SHARE, _LEAST_AERATED = 0.3, 0.25, 0.5
 _STRETCH, _LUMPINESS, _EDGE_MM = 0.25, 0.2, (0.8, 2.0)
-_VESSEL_RADII_MM, _VESSEL_LENGTHS_MM, _MOST_VESSELS = (1.0, 4.5), (30, 70), 2
+_VESSEL_RADII_MM, _VESSEL_LENGTHS_MM, _MOST_VESSELS = (1.0, 11.0), (30, 60), 2
 _TRIED_PLACES = 32
 
 
@@ -81,12 +81,12 @@ class RandImplantd(RandomTransformd):
 
     def _add_vessel(self, hu: NDArray, site: NDArray, random: np.random.Generator) -> None:
         """A bent tube that thins out towards both ends."""
-        half = random.uniform(*_VESSEL_LENGTHS_MM) / 2
+        radius = math.exp(random.uniform(*np.log(_VESSEL_RADII_MM)))
+        half = random.uniform(*_VESSEL_LENGTHS_MM) / 2 + 4 * radius
         box, offsets = self._around(site, half, hu.shape, random)
         turned = offsets @ Rotation.random(rng=random).as_matrix().astype(np.float32)
         along = np.square(turned[..., 0] / half)
         apart = np.hypot(turned[..., 1] - random.uniform(0, half / 3) * along, turned[..., 2])
-        radius = math.exp(random.uniform(*np.log(_VESSEL_RADII_MM)))
         depth = (radius + 1) * (1 - along) - 1 - apart
         _paint(hu[box], depth, random.uniform(*_VESSEL), random.uniform(*_EDGE_MM), random)
 

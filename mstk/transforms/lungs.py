@@ -17,9 +17,10 @@ STEP_MM = 2.0
 _VOXEL_ML = STEP_MM**3 / 1000
 _AIR_HU, _LUMEN_HU, _GAS_HU = -500, -900, -985
 _PARTING_HU = -720  # The thin wall between the trachea and a lung is no denser at 2 mm.
-_WALL_MM, _CLOSING_MM, _MARGIN_MM, _CONTEXT_MM = 4.0, 18.0, 4.0, 8.0
+_IN_SLICE = (0, 1)
+_THIN_WALL_MM, _CLOSING_MM, _MARGIN_MM, _CONTEXT_MM = 10.0, 18.0, 4.0, 8.0
 _AIRWAY_MM2, _MIDLINE_MM = 900.0, 25.0
-_SMALLEST_ML, _SHORTEST_MM, _SECOND_LUNG_SHARE = 150.0, 30.0, 0.1
+_SMALLEST_ML, _SHORTEST_MM, _SECOND_LUNG_SHARE = 100.0, 30.0, 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,17 +67,13 @@ def find_lungs(hu: NDArray[np.float32], grid: Grid) -> Lungs:
 
 def _inner_air(hu: NDArray[np.float32]) -> Mask:
     """The air that the body encloses in its slice. The edge of the view may close it off too."""
-    radii = (_WALL_MM / STEP_MM, (0, 1))
     tissue = hu >= _AIR_HU
-    body = cc3d.largest_k(eroded(tissue, *radii), 1, connectivity=6) > 0  # without the table
-    body = dilated(body, *radii)
+    core = cc3d.largest_k(eroded(tissue, 1, _IN_SLICE), 1, connectivity=6) > 0  # The table is thin.
+    body = tissue & dilated(core, _THIN_WALL_MM / STEP_MM, _IN_SLICE)
     unseen = hu < PADDING + 1
     unseen[[0, -1]] = True
-    between = (
-        np.logical_or.accumulate(body, 1) & np.logical_or.accumulate(body[:, ::-1], 1)[:, ::-1]
-    )
-    wall = body | (between & dilated(unseen, 1, (0, 1)))
-    return _filled(wall) & ~tissue
+    edge = dilated(unseen, 1, _IN_SLICE) & body.any(axis=0)
+    return _filled(body | edge) & ~(tissue | edge)
 
 
 def _lung_air(hu: NDArray[np.float32], air: Mask) -> Mask:

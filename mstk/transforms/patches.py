@@ -1,5 +1,6 @@
 """Cuts training patches out of scans."""
 
+import itertools
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,7 +17,7 @@ _LESIONS, _MIMICS, _REST = "lesions", "mimics", "rest"
 _VOLUMES = (IMAGE, LABEL, HALO)
 _MOST_CENTRES = 200_000
 _MIMIC_SHARE, _AIR_WEIGHT = 0.01, 0.1
-_BLOB_SIGMAS_MM = (2.0, 6.0)
+_BLOB_SIGMAS_MM = (2.0, 5.0, 12.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +45,7 @@ class ListCentresd(MapTransform):
 
     Each class has a list, and so has the rest of the scan. With an `appearance`, so have the
     mimics: the 1% of the rest that looks most like lesions. In lungs they are the scan's known
-    negatives, or else the 1% that stands out most. `CacheDataset` does this once.
+    negatives, or else what stands out most at two scales. `CacheDataset` does this once.
     """
 
     def __init__(self, recipe: Recipe, appearance: Appearance | None = None) -> None:
@@ -77,7 +78,7 @@ class ListCentresd(MapTransform):
         if self.appearance:
             listed[HALO] = halo(numbers == 1, recipe.volume_spacing, SURROUNDINGS)[None]
             away = rest[listed[HALO].take(rest) == 0]
-            listed[_MIMICS] = _likeliest(away, self.appearance.likeness(image))
+            listed[_MIMICS] = _Centres.of(_likeliest(away, self.appearance.likeness(image)))
         elif (negatives := data.get(NEGATIVES)) is not None:
             voxels = np.ravel_multi_index(tuple((negatives + missing // 2).T), numbers.shape)
             listed[_MIMICS] = _Centres.of(np.compress(numbers.take(voxels) == 0, voxels))
@@ -85,8 +86,9 @@ class ListCentresd(MapTransform):
             from scipy.ndimage import gaussian_filter  # slow to import
 
             sigmas = (mm / np.array(recipe.volume_spacing) for mm in _BLOB_SIGMAS_MM)
-            fine, coarse = (gaussian_filter(image[0], each) for each in sigmas)
-            listed[_MIMICS] = _likeliest(rest, fine - coarse)
+            blurred = [gaussian_filter(image[0], each) for each in sigmas]
+            blobs = [_likeliest(rest, a - b) for a, b in itertools.pairwise(blurred)]
+            listed[_MIMICS] = _Centres.of(np.concatenate(blobs))
         return listed
 
     def _by_size(self, mask: NDArray[np.bool_]) -> _Centres:
@@ -95,11 +97,9 @@ class ListCentresd(MapTransform):
         return _Centres.of(lesions.voxels, per_voxel[lesions.numbers - 1])
 
 
-def _likeliest(voxels: NDArray[np.intp], likeness: NDArray) -> _Centres:
+def _likeliest(voxels: NDArray[np.intp], likeness: NDArray) -> NDArray[np.intp]:
     count = int(len(voxels) * _MIMIC_SHARE)
-    return _Centres.of(
-        voxels[np.argpartition(-likeness.take(voxels), count)[:count] if count else []]
-    )
+    return voxels[np.argpartition(-likeness.take(voxels), count)[:count]] if count else voxels[:0]
 
 
 class RandPatchd(RandomTransformd):

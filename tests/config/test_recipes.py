@@ -14,6 +14,7 @@ def test_each_built_in_recipe_names_its_network():
         "resunet": "resunet", "dynunet": "dynunet", "segresnet": "segresnet",
         "spinal-cord": "lean", "skin": "improved-unet", "slicewise": "smallunet",
         "skin-original": "improved-unet-original", "tiles": "lean",
+        "nodules": "dynunet", "nodules-slab": "slab",
     }  # fmt: skip
 
 
@@ -27,7 +28,7 @@ def test_cortical_recipes_hold_the_published_values(name, members, dropout, samp
     assert list(recipe.network.model_dump().values()) == [
         "unet", 3, (32, 64, 128, 256), ((2,),) * 3, "batch", 0, dropout, 0.1,
     ]  # fmt: skip
-    assert list(recipe.patches.model_dump().values()) == [(96,), (128,), 0.8, 1, 32, 8]
+    assert list(recipe.patches.model_dump().values()) == [(96,), (128,), False, 0.8, 1, 32, 8]
     assert list(recipe.augmentation.model_dump().values()) == [
         0.4, 0.1, 0.3, 0.1, 0.1, 0, 0, 0.5, 0.5, 9, 0.1,
     ]  # fmt: skip

@@ -216,7 +216,13 @@ def test_unlabelled_slices_count_as_if_they_were_ignored(tmp_path):
     for name, least in (("", 0.1), ("ignore", 0), ("", 0)):
         row = {"id": "s", **paths, "ignore": paths.get(name, "")}
         changes = TINY_SLICES | {"preprocessing.least_labelled": least}
-        options = {"config": "spinal-cord", "members": 1, "steps": 3, "examples": 0}
+        options = {
+            "config": "spinal-cord",
+            "members": 1,
+            "steps": 3,
+            "examples": 0,
+            "device": "cpu",
+        }
         folder = tmp_path / f"model{len(weights)}"
         jobs.train(write_csv(tmp_path / "c.csv", [row]), out=folder, overrides=changes, **options)
         weights.append(load_members(Model.load(folder), folder)[0].head.conv.weight)

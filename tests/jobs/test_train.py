@@ -1,5 +1,6 @@
 import json
 import shutil
+from functools import partial
 
 import numpy as np
 import pytest
@@ -66,8 +67,9 @@ def test_steps_repeat_a_run_that_was_given_minutes(cohort, tmp_path, monkeypatch
 
 
 def test_the_written_recipe_repeats_the_run(cohort, tmp_path):
-    jobs.train(cohort, out=tmp_path / "first", members=1, steps=3)
-    jobs.train(cohort, out=tmp_path / "again", config=tmp_path / "first/recipe.yaml", steps=3)
+    train = partial(jobs.train, cohort, steps=3, device="cpu")
+    train(out=tmp_path / "first", members=1)
+    train(out=tmp_path / "again", config=tmp_path / "first/recipe.yaml")
     first, again = (tmp_path / name / "member-1.safetensors" for name in ("first", "again"))
     assert first.read_bytes() == again.read_bytes()
 

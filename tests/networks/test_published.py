@@ -20,7 +20,7 @@ from mstk.networks.summary import list_layers
 from mstk.networks.trainable import tune_for_training
 from mstk.networks.unet import Architecture, new_unet
 from mstk.training.learner import Learner
-from tests.helpers import scrambled
+from tests.helpers import DEVICES, scrambled
 from tests.planar import cord
 
 COUNTS = {
@@ -29,12 +29,8 @@ COUNTS = {
     ("segnet", SegNet): (29_442_433, 29_443_587, 29_444_164),
     ("nopoolaspp", NoPoolASPP): (500_161, 500_419, 500_548),
 }
-FORMS = [{"name": name} for name in PUBLISHED]
+FORMS = [{"name": name} for name in PUBLISHED if name != "slab"]
 FORMS += [{"name": "improved-unet", "norm": "batch"}, {"name": "improved-unet", "spatial_dims": 3}]
-DEVICES = [
-    "cpu",
-    pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")),
-]
 
 
 def count(network):

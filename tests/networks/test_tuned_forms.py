@@ -13,12 +13,8 @@ from mstk.networks.backend import Backend
 from mstk.networks.dropout import SeededDropout, dropout_seed
 from mstk.networks.trainable import tune_for_training
 from mstk.networks.unet import Architecture, new_unet
-from tests.helpers import random_unet, scrambled
+from tests.helpers import DEVICES, random_unet, scrambled
 
-DEVICES = [
-    "cpu",
-    pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")),
-]
 NETWORKS = [
     {},
     {"channels": 3, "outputs": 2},
