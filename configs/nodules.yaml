@@ -15,11 +15,11 @@ preprocessing:
   mirror_axes: [0, 1, 2]
 
 patches:
-  size: 32
+  size: 40
   lesion_share: 0.1
   size_power: 0
-  per_scan: 1600
-  batch_size: 8
+  per_scan: 800
+  batch_size: 4
 
 contrast:
   used: false

@@ -1,6 +1,7 @@
 """Spreads NumPy work over the cores."""
 
 import os
+import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
@@ -29,3 +30,16 @@ def in_parallel(work: Callable[[T], R], items: Sequence[T]) -> list[R]:
         return [work(item) for item in items]
     with ThreadPoolExecutor(thread_count()) as pool:
         return list(pool.map(work, items))
+
+
+def once_only(work: Callable[[], object]) -> Callable[[], None]:
+    """A function that does `work` at its first call, while calls from other threads wait."""
+    lock, waiting = threading.Lock(), [work]
+
+    def call() -> None:
+        with lock:
+            if waiting:
+                waiting[0]()
+                waiting.clear()
+
+    return call

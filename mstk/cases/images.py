@@ -1,8 +1,9 @@
 """The images of one case, checked against one grid."""
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +23,7 @@ from mstk.images.published import PublishedFile
 
 logger = logging.getLogger(__name__)
 
+Note = Callable[[str], object]
 _SMALLEST_BACKGROUND_SHARE = 0.1
 
 
@@ -61,8 +63,9 @@ class CaseImages:
         file = open_image(path)
         self._require_on_grid(path, file.grid)
         if volumes not in (None, file.volumes):
+            like = ", like a time series" * (volumes == 1)
             raise InputError(
-                f"{path} holds {file.volumes} volumes, and must hold {volumes}. "
+                f"{path} holds {file.volumes} volumes{like}, and must hold {volumes}. "
                 "Give a file and a column per channel or mask."
             )
         return file
@@ -87,12 +90,20 @@ class CaseImages:
             for name in columns
         )
 
-    def channels(self, columns: Sequence[str]) -> list[NDArray[np.float32]]:
+    def channels(
+        self, columns: Sequence[str], note: Note | None = None
+    ) -> list[NDArray[np.float32]]:
         """The values of `named_channels`."""
-        return list(self.named_channels(columns).values())
+        return list(self.named_channels(columns, note).values())
 
-    def named_channels(self, columns: Sequence[str]) -> dict[str, NDArray[np.float32]]:
-        """A channel for each column, or for each of its colours or volumes."""
+    def named_channels(
+        self, columns: Sequence[str], note: Note | None = None
+    ) -> dict[str, NDArray[np.float32]]:
+        """A channel for each column, or for each of its colours or volumes.
+
+        What had to be cleaned up goes to `note`, or else into a warning.
+        """
+        note = note or partial(logger.warning, "%s: %s", self.case.id)
         channels: dict[str, NDArray[np.float32]] = {}
         for column in columns:
             file = self._open_column(column)
@@ -102,10 +113,10 @@ class CaseImages:
                 continue
             values = file.grid.store_like(self.grid, file.read())
             if file.volumes == 1:
-                channels[column] = self._cleaned(values, file.path)
+                channels[column] = _cleaned(values, file.path, note)
                 continue
             for index in range(file.volumes):
-                channels[f"{column}_{index + 1}"] = self._cleaned(values[..., index], file.path)
+                channels[f"{column}_{index + 1}"] = _cleaned(values[..., index], file.path, note)
         return channels
 
     def labels(self, column: str) -> LabelMap:
@@ -147,32 +158,6 @@ class CaseImages:
         """Only the scan of a list may hold several volumes. Elsewhere that is a time series."""
         return self.open(self.case.path(column), volumes=None if column == LIST_CHANNEL else 1)
 
-    def _cleaned(self, stored: NDArray, path: Path) -> NDArray[np.float32]:
-        """A channel in which NaN, infinity and a constant background are 0, with a note.
-
-        In a CT, they are air.
-        """
-        values = np.asfortranarray(stored, np.float32)
-        is_ct = hounsfield.is_hounsfield(values)
-        if not np.isfinite([values.min(), values.max()]).all():
-            broken = ~np.isfinite(values)
-            values[broken] = hounsfield.PADDING * is_ct
-            logger.warning(
-                "%s: %s has %d NaN or infinite voxels. They count as outside the scan.",
-                *(self.case.id, path, np.count_nonzero(broken)),
-            )
-        if is_ct:
-            hounsfield.tidy(values)
-        elif (background := _constant_background(values)) is not None:
-            logger.warning(
-                "%s: %s has a background of %g. It counts as outside the scan, like 0.",
-                *(self.case.id, path, values.flat[0]),
-            )
-            values[background] = 0
-        if not values.any():
-            raise InputError(f"{path} is blank. Export the scan again.")
-        return values
-
     def _published(self, column: str) -> PublishedFile | None:
         """The published `_pred.npz` that serves as a case's truth or region."""
         if column not in ("label", "roi") or not is_archive(path := self.case.path(column)):
@@ -196,6 +181,26 @@ class CaseImages:
             raise InputError(
                 f"{path} {fault} {self.reference}. Register or resample it to that image."
             )
+
+
+def _cleaned(stored: NDArray, path: Path, note: Note) -> NDArray[np.float32]:
+    """A channel in which NaN, infinity and a constant background are 0. In a CT, they are air."""
+    values = np.asfortranarray(stored, np.float32)
+    is_ct = hounsfield.is_hounsfield(values)
+    if not np.isfinite([values.min(), values.max()]).all():
+        broken = ~np.isfinite(values)
+        values[broken] = hounsfield.PADDING * is_ct
+        count = np.count_nonzero(broken)
+        note(f"{path} has {count} NaN or infinite voxels. They count as outside the scan.")
+    if is_ct:
+        hounsfield.tidy(values)
+    elif (background := _constant_background(values)) is not None:
+        level = values.flat[0]
+        note(f"{path} has a background of {level:g}. It counts as outside the scan, like 0.")
+        values[background] = 0
+    if not values.any():
+        raise InputError(f"{path} is blank. Export the scan again.")
+    return values
 
 
 def _constant_background(values: NDArray) -> NDArray[np.bool_] | None:

@@ -8,9 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from mstk.cases.table import Case, CaseTable, is_image_name, split_name
-from mstk.config.model import Model
-from mstk.config.plan import TrainingPlan
-from mstk.config.run import Run
+from mstk.cases.walking import walk
 from mstk.errors import InputError, some_of
 from mstk.images.pictures import is_picture
 from mstk.images.signed import is_signed
@@ -26,7 +24,6 @@ _MASK_FOLDER = re.compile(
 _PHOTOGRAPH_FOLDER = re.compile(r"(?<![a-z])(images?|photos?|input|data)(?![a-z])", re.IGNORECASE)
 _SPLIT = re.compile(r"(?<![a-z])(train(ing)?|val(id|idation)?|test(ing)?)(?![a-z])", re.IGNORECASE)
 _OF_OTHER_TASKS = re.compile(r"_superpixels$|_attribute_", re.IGNORECASE)
-_OUTPUT_RECORDS = {Run.FILE, Model.FILE, TrainingPlan.FILE}
 
 _Key = tuple[str, str]
 """A photograph's split, and its name in lower case."""
@@ -61,18 +58,8 @@ def read_photographs(folder: Path, channel: str | None = None) -> CaseTable | No
 
 
 def _images_in(root: Path) -> Iterator[Path]:
-    """Their paths from `root`, sorted. Hidden files and mstk's own output folders are left out."""
-    visited: set[str] = set()
-    for folder, below, names in os.walk(root, followlinks=True):
-        below[:] = sorted(name for name in below if not name.startswith("."))
-        if _OUTPUT_RECORDS.intersection(names) or (real := os.path.realpath(folder)) in visited:
-            below.clear()
-            continue
-        visited.add(real)
-        inner = Path(folder).relative_to(root)
-        for file in (inner / name for name in sorted(names) if is_image_name(name)):
-            if not (file.name.startswith(".") or _OF_OTHER_TASKS.search(file.stem)):
-                yield file
+    files = (folder / name for folder, _, names in walk(root) for name in names)
+    return (f for f in files if is_image_name(f.name) and not _OF_OTHER_TASKS.search(f.stem))
 
 
 def _is_mask(file: Path) -> bool:

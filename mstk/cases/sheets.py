@@ -11,7 +11,8 @@ from pathlib import Path
 import numpy as np
 
 from mstk.errors import InputError
-from mstk.files import atomic, read_text
+from mstk.files import read_text
+from mstk.writing import atomic
 
 Cell = str | int | float | np.generic | None
 Row = Mapping[str, Cell]

@@ -16,7 +16,7 @@ logger = logging.getLogger(__name__)
 
 SPLITS = ("train", "val", "test")
 SPLIT_FILE = "split.csv"
-_MOST_SHARED_SCANS = 4
+_MOST_SHARED_SCANS, _MOST_LISTED = 4, 20
 
 
 @dataclass(frozen=True)
@@ -40,8 +40,8 @@ class TrainingSplit:
 
 def outside_test(table: CaseTable) -> tuple[Case, ...]:
     """The cases that may be learned from, by id. The table's splits must keep subjects whole."""
-    if table.has_splits:
-        _check_splits(table)
+    if faults := split_faults(table):
+        raise InputError("\n".join(faults[:_MOST_LISTED]))
     return tuple(sorted((c for c in table.cases if c.split != "test"), key=lambda case: case.id))
 
 
@@ -162,16 +162,18 @@ def _apart(
     )
 
 
-def _check_splits(table: CaseTable) -> None:
+def split_faults(table: CaseTable) -> list[str]:
+    """A sentence for each unknown split, and for each subject that is in two."""
     first_of_subject: dict[str, Case] = {}
-    for case in table.cases:
+    faults = []
+    for case in table.cases * table.has_splits:
         if case.split not in SPLITS:
-            raise InputError(
+            faults.append(
                 f"{case.id}: its split in {table.source} is '{case.split}'. Use train, val or test."
             )
-        first = first_of_subject.setdefault(case.subject, case)
-        if first.split != case.split:
-            raise InputError(
+        elif (first := first_of_subject.setdefault(case.subject, case)).split != case.split:
+            faults.append(
                 f"{case.id}: the subject '{case.subject}' is in '{case.split}', and with "
                 f"{first.id} in '{first.split}'. Keep each subject in one split of {table.source}."
             )
+    return faults

@@ -12,9 +12,10 @@ from typing import Self
 from mstk.cases.sheets import Row, read_sheet, write_sheet
 from mstk.errors import InputError, some_of
 from mstk.files import PathLike, stem
-from mstk.images import archives, dicom, itk, nifti, pictures
+from mstk.images import archives, dicom, freesurfer, itk, nifti, pictures
 
 TABLE_FILE = "cases.csv"
+MAX_CASES = 1_000_000
 CLASS_PREFIX = "label_"
 LIST_CHANNEL = "input"
 TEXT_COLUMNS = ("id", "subject", "split")
@@ -28,7 +29,8 @@ _IMAGE_SUFFIXES = (
     *pictures.SUFFIXES,
     *itk.SUFFIXES,
     *dicom.SUFFIXES,
-    *(".mgz", ".mgh", ".hdr", ".img", ".mnc"),
+    *freesurfer.SUFFIXES,
+    *(".hdr", ".img", ".mnc"),
 )
 _PROBED_ROWS = 20
 _PERSON = re.compile(r"(subject|subj|patient|participant|person)[ _.-]?(id|no|number|code)?")
@@ -104,6 +106,8 @@ class CaseTable:
         if is_image_name(path.name):
             raise InputError(f"{path} is an image. Give a case table that lists it.")
         sheet = read_sheet(path, key="id")
+        if len(sheet.rows) > MAX_CASES:
+            raise InputError(f"{path} has over {MAX_CASES:,} cases, which is the limit. Split it.")
         columns = [name.lower() for name in sheet.columns]
         person, cases = subject_column(columns), dict[str, Case]()
         for line, cells in sheet.rows.items():
@@ -201,7 +205,11 @@ class CaseTable:
         return replace(self, headings=headings, cases=tuple(cases))
 
     def write(
-        self, folder: Path, columns: Sequence[str], additions: Sequence[Row], file: str = TABLE_FILE
+        self,
+        folder: Path,
+        columns: Sequence[str],
+        additions: Sequence[Row],
+        file: PathLike = TABLE_FILE,
     ) -> None:
         """Write a table into `folder`: these rows with rebased paths, and then `columns`.
 

@@ -1,6 +1,7 @@
 """Messages and progress, on stderr."""
 
 import logging
+import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
@@ -69,8 +70,23 @@ def reporting() -> Iterator[Progress]:
     except (MstkError, OSError) as error:
         logger.error("%s", error)
         raise typer.Exit(2 if isinstance(error, InputError) else 1) from None
+    except KeyboardInterrupt as stop:
+        logger.error("Stopped. Run the same command to go on from what was finished.")
+        raise typer.Exit(128 + (stop.args or [signal.SIGINT])[0]) from None
+    except MemoryError:
+        logger.error("There is not enough memory. Use fewer members or smaller scans.")
+        raise typer.Exit(1) from None
     finally:
         logger.removeHandler(handler)
+
+
+def stop_cleanly_on_sigterm() -> None:
+    """Treat a scheduler's request to end as Ctrl-C."""
+
+    def stop(number: int, _frame: object) -> None:
+        raise KeyboardInterrupt(number)
+
+    signal.signal(signal.SIGTERM, stop)
 
 
 def exit_if_failed(result: "CohortResult") -> None:

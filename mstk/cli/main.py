@@ -7,7 +7,8 @@ import typer
 from typer import Option
 
 from mstk import __version__
-from mstk.cli import explanations, lung, measures, models, predictions, reviews, stains
+from mstk.cli import checks, explanations, lung, measures, models, predictions, reviews, stains
+from mstk.cli.console import stop_cleanly_on_sigterm
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -38,6 +39,7 @@ def _mstk(
 
 _COMMANDS: dict[str, Callable[..., None]] = {
     "demo": models.demo,
+    "check": checks.check,
     "train": models.train,
     "tune": models.tune,
     "import": models.import_weights,
@@ -60,4 +62,5 @@ app.add_typer(lung.app, name="lung")
 
 def main() -> None:
     """Run the command line."""
+    stop_cleanly_on_sigterm()
     app(prog_name="mstk")

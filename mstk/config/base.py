@@ -10,7 +10,8 @@ from pydantic_core import ErrorDetails
 
 from mstk import __version__
 from mstk.errors import InputError
-from mstk.files import read_text, write_text
+from mstk.files import read_text
+from mstk.writing import write_text
 
 listed = BeforeValidator(lambda value: value.split(",") if isinstance(value, str) else value)
 lower_case = BeforeValidator(

@@ -103,7 +103,6 @@ class Model(Record, PredictionSettings):
     for_photographs: bool = False
     classes: Annotated[Classes, Field(min_length=1)]
     outputs: PositiveInt
-    members: PositiveInt
     training: TrainingSummary | None = None
     familiar: Familiar | None = None
     tuning: Tuning | None = None
@@ -138,11 +137,6 @@ class Model(Record, PredictionSettings):
     def channel_volumes(self) -> tuple[int, ...]:
         """The volumes of each channel, such as the three colours of a photograph."""
         return self.volumes or (1,) * len(self.channels)
-
-    @property
-    def passes(self) -> int:
-        """The predictions of one scan: the members, times their MC dropout samples."""
-        return self.members * self.inference.samples
 
     @property
     def learned_scans(self) -> frozenset[str]:

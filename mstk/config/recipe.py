@@ -22,6 +22,10 @@ from mstk.config.stains import Stains
 TISSUE = 1.0
 """The intensity of the commonest tissue after the normalisation `tissue`."""
 
+MAX_MEMBERS = 1000
+"""Of members, of their dropout samples, and of both together."""
+
+MemberCount = Annotated[int, Field(ge=1, le=MAX_MEMBERS)]
 Share = Annotated[float, Field(ge=0, le=1)]
 OpenShare = Annotated[float, Field(gt=0, lt=1)]
 Threshold = Annotated[float, Field(gt=0, le=1)]
@@ -233,7 +237,7 @@ class Inference(Settings):
 
     window: PositiveInt
     largest_window: PositiveInt | None
-    samples: PositiveInt
+    samples: MemberCount
     flips: bool
     weights: WhichWeights = "final"
 
@@ -282,6 +286,7 @@ DEFAULT_MASK_RULE = MaskRule(threshold=0.5, min_size=3, size_unit="voxels", conn
 class PredictionSettings(Settings):
     """The part of a recipe that a trained model keeps."""
 
+    members: MemberCount
     network: Network
     preprocessing: Preprocessing
     inference: Inference
@@ -297,12 +302,19 @@ class PredictionSettings(Settings):
                 f"{self.inference.samples} samples of a network without dropout would all be "
                 "equal. Use 1 sample, or a network that was trained with dropout"
             )
+        if self.passes > MAX_MEMBERS:
+            raise ValueError(f"members times samples is {self.passes}, and may be {MAX_MEMBERS}")
         if self.preprocessing.size:
             self.network.check_sides("preprocessing.size", self.preprocessing.size)
         spacing_mm = self.preprocessing.spacing_mm
         if spacing_mm is not None and len(spacing_mm) != self.network.spatial_dims:
             raise ValueError(f"spacing_mm needs {self.network.spatial_dims} values, one per axis")
         return self
+
+    @property
+    def passes(self) -> int:
+        """The predictions of one scan: the members, times their MC dropout samples."""
+        return self.members * self.inference.samples
 
     @property
     def resized_to(self) -> tuple[int, ...]:
@@ -324,7 +336,6 @@ class PredictionSettings(Settings):
 class Recipe(PredictionSettings):
     """Everything that decides what training produces, apart from the data."""
 
-    members: PositiveInt
     seed: NonNegativeInt
     patches: Patches
     contrast: Contrast
@@ -363,11 +374,6 @@ class Recipe(PredictionSettings):
         if self.validation.subject_share + self.validation.test_share >= 1:
             raise ValueError("validation.subject_share and test_share leave nothing to train on")
         return self
-
-    @property
-    def passes(self) -> int:
-        """The predictions of one scan: the members, times their MC dropout samples."""
-        return self.members * self.inference.samples
 
     @property
     def follows_validation(self) -> bool:

@@ -12,7 +12,8 @@ from pydantic import BeforeValidator, ConfigDict, Field, PositiveFloat, model_va
 
 from mstk.config.base import Settings, listed
 from mstk.errors import InputError
-from mstk.files import PathLike, read_text, write_text
+from mstk.files import PathLike, read_text
+from mstk.writing import write_text
 
 REFERENCES = {
     "haematoxylin": (0.65, 0.70, 0.29),

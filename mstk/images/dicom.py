@@ -6,9 +6,11 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +21,9 @@ from mstk.images.geometry import Grid
 from mstk.images.itk import read_header, read_values
 from mstk.images.limits import check_grid, check_shape, damaged, not_real
 from mstk.parallel import in_parallel
+
+if TYPE_CHECKING:
+    import SimpleITK as sitk
 
 logger = logging.getLogger(__name__)
 
@@ -145,10 +150,7 @@ def _read_slice(path: Path) -> _Slice | None:
         if _IMAGE_CLASS.search(start) or len(start) < _META_BYTES or b"DICM" not in start:
             raise
         return None
-    tags = {
-        name: header.GetMetaData(tag).strip(" \0") if header.HasMetaDataKey(tag) else ""
-        for name, tag in _TAGS.items()
-    }
+    tags = {name: _tag(header, name) for name in _TAGS}
     if header.GetSize()[2] > 1:
         raise InputError(f"{path} holds several frames in one file. {_CONVERT}")
     if "MOSAIC" in tags["type"]:
@@ -173,9 +175,20 @@ def _read_slice(path: Path) -> _Slice | None:
 
 
 def _require_alone(one: _Slice) -> None:
-    others = (_read_slice(file) for file in files_of(one.path.parent) if file != one.path)
-    if any(other and other.tags["series"] == one.tags["series"] for other in others):
-        raise InputError(f"{one.path} is one slice of a series. Give its folder.")
+    for file in files_of(one.path.parent):
+        with suppress(InputError):
+            header = read_header(file, _IO)
+            if file != one.path and _tag(header, "series") == one.tags["series"]:
+                break
+    else:
+        return
+    raise InputError(f"{one.path} is one slice of a series. Give its folder.")
+
+
+def _tag(header: "sitk.ImageFileReader", name: str) -> str:
+    return (
+        header.GetMetaData(_TAGS[name]).strip(" \0") if header.HasMetaDataKey(_TAGS[name]) else ""
+    )
 
 
 def _one_series(path: Path, slices: Sequence[_Slice]) -> list[_Slice]:

@@ -4,12 +4,12 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from mstk.files import fingerprint
-from mstk.images import dicom, itk, nifti
+from mstk.files import fingerprint, require_file
+from mstk.images import dicom, freesurfer, itk, nifti
 from mstk.images.pictures import PictureFile, is_picture, open_picture
 
-VOLUME_SUFFIXES = (*nifti.SUFFIXES, *itk.SUFFIXES)
-ImageFile = nifti.NiftiFile | itk.ItkFile | dicom.DicomSeries | PictureFile
+VOLUME_SUFFIXES = (*nifti.SUFFIXES, *itk.SUFFIXES, *freesurfer.SUFFIXES)
+ImageFile = nifti.NiftiFile | freesurfer.MghFile | itk.ItkFile | dicom.DicomSeries | PictureFile
 
 
 def open_image(path: Path) -> ImageFile:
@@ -18,6 +18,8 @@ def open_image(path: Path) -> ImageFile:
         return dicom.open_dicom(path)
     if path.suffix.lower() in itk.SUFFIXES:
         return itk.open_itk(path)
+    if path.suffix.lower() in freesurfer.SUFFIXES:
+        return freesurfer.open_mgh(path)
     return open_picture(path) if is_picture(path) else nifti.open_nifti(path)
 
 
@@ -29,4 +31,5 @@ def image_fingerprint(paths: Iterable[Path]) -> str:
 def _parts_of(path: Path) -> list[Path]:
     if path.is_dir():
         return dicom.files_of(path)
+    require_file(path)
     return itk.parts_of(path) if path.suffix.lower() in itk.SUFFIXES else [path]

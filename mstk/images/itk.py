@@ -14,7 +14,7 @@ from mstk.errors import InputError
 from mstk.extras import require_extra
 from mstk.files import require_file
 from mstk.images.geometry import Grid
-from mstk.images.limits import check_grid, check_shape, damaged, not_real
+from mstk.images.limits import check_grid, check_room, check_shape, damaged, not_real
 
 if TYPE_CHECKING:
     import SimpleITK as sitk
@@ -42,14 +42,11 @@ class ItkFile:
 
     def read(self) -> NDArray:
         """The values, of shape (X, Y, Z) for one volume and else (X, Y, Z, volumes)."""
-        self.check()
         values = read_values(self.path, _READERS[self.path.suffix.lower()])
         return values.reshape(self.grid.shape + (self.volumes,) * (self.volumes > 1), order="F")
 
     def check(self) -> None:
-        """Refuse a header whose data file is missing."""
-        for part in parts_of(self.path):
-            require_file(part)
+        """Opening the file has checked all that its header can tell."""
 
 
 def open_itk(path: Path) -> ItkFile:
@@ -60,6 +57,8 @@ def open_itk(path: Path) -> ItkFile:
         raise not_real(path)
     size, dims = header.GetSize(), header.GetDimension()
     check_shape(path, shape := (*(*size, 1)[: max(dims, 3)], header.GetNumberOfComponents()))
+    require_file(data := parts_of(path)[-1])
+    check_room(data, math.prod(shape), is_packed=True)
     space, steps, origin = min(dims, 3), np.eye(3), np.zeros(3)
     directions = np.reshape(header.GetDirection(), (dims, dims)) * header.GetSpacing()
     steps[:space, :space], origin[:space] = directions[:space, :space], header.GetOrigin()[:space]

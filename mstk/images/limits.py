@@ -4,10 +4,13 @@ import math
 from collections.abc import Sequence
 from pathlib import Path
 
+from mstk.config.recipe import MAX_MEMBERS
 from mstk.errors import InputError
 from mstk.images.geometry import Grid, describe
 
 MAX_VALUES = 2**31
+MAX_ENSEMBLE_VALUES = 2**34
+_BEST_DEFLATION = 1032
 
 
 def check_shape(path: Path, shape: Sequence[int]) -> None:
@@ -19,6 +22,22 @@ def check_shape(path: Path, shape: Sequence[int]) -> None:
         )
     if sum(side > 1 for side in shape[3:]) > 1:
         raise InputError(f"{path} has shape {describe(shape)}. Save it with 3 or 4 axes.")
+
+
+def check_ensemble(grid: Grid, members: int, outputs: int) -> None:
+    """Refuse more members than the limit, or more of their values than any machine would hold."""
+    if members > MAX_MEMBERS or math.prod(grid.shape) * members * outputs > MAX_ENSEMBLE_VALUES:
+        raise InputError(
+            f"it has {members} member(s) with {outputs} output(s) on {describe(grid.shape)} "
+            f"voxels. The limits are {MAX_MEMBERS} members and {MAX_ENSEMBLE_VALUES:,} values "
+            "in all. Crop the scan, or use fewer members."
+        )
+
+
+def check_room(path: Path, claimed_bytes: int, *, is_packed: bool) -> None:
+    """Refuse a file that is too small for what its header claims, before that is allocated."""
+    if claimed_bytes > path.stat().st_size * (_BEST_DEFLATION if is_packed else 1):
+        raise damaged(path)
 
 
 def check_grid(path: Path, grid: Grid) -> Grid:

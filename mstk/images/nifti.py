@@ -14,13 +14,14 @@ import nibabel as nib
 import numpy as np
 from isal import igzip, igzip_lib
 from nibabel.filebasedimages import ImageFileError
+from nibabel.freesurfer.mghformat import MGHError
 from nibabel.spatialimages import HeaderDataError
 from numpy.typing import NDArray
 
 from mstk.errors import InputError
 from mstk.files import require_file
 from mstk.images.geometry import Grid
-from mstk.images.limits import check_grid, check_shape, damaged, not_real
+from mstk.images.limits import check_grid, check_room, check_shape, damaged, not_real
 
 logger = logging.getLogger(__name__)
 
@@ -50,7 +51,7 @@ class NiftiFile:
         """The scaled values, of shape (X, Y, Z) for one volume and else (X, Y, Z, volumes)."""
         proxy = self._proxy
         layout = (proxy.shape, proxy.dtype, proxy.offset, proxy.slope, proxy.inter)
-        with _reading(self.path), _open(self.path, "rb") as stream:
+        with reading(self.path), _open(self.path, "rb") as stream:
             values = np.asarray(nib.arrayproxy.ArrayProxy(cast(Any, stream), layout, mmap=False))
             stream.read()  # gzip compares its checksum only at the end of the stream
         shape = self.grid.shape + ((self.volumes,) if self.volumes > 1 else ())
@@ -60,7 +61,7 @@ class NiftiFile:
         """Refuse a truncated file, as a rule without decompressing it, and warn of a conflict."""
         proxy = self._proxy
         expected = proxy.offset + math.prod(proxy.shape) * proxy.dtype.itemsize
-        with _reading(self.path), self.path.open("rb") as stream:
+        with reading(self.path), self.path.open("rb") as stream:
             size = stream.seek(0, os.SEEK_END)
             if _is_compressed(self.path):
                 stream.seek(-4, os.SEEK_END)  # gzip ends with the content's size modulo 2³²
@@ -77,8 +78,8 @@ def open_nifti(path: Path) -> NiftiFile:
     """Read and check the header of a NIfTI-1 or NIfTI-2 file."""
     require_file(path)
     if not path.name.lower().endswith(SUFFIXES):
-        raise InputError(f"{path} is not a NIfTI file. Convert it to .nii or .nii.gz.")
-    with _reading(path):
+        raise InputError(f"{path} is in no format that mstk reads here. Convert it to NIfTI.")
+    with reading(path):
         image = nib.load(path)
         if not isinstance(image, nib.Nifti1Image):
             raise InputError(f"{path} holds no voxel grid. Give a volume image.")
@@ -86,6 +87,8 @@ def open_nifti(path: Path) -> NiftiFile:
     if image.get_data_dtype().kind not in "iuf":
         raise not_real(path)
     check_shape(path, image.shape)
+    size = math.prod(image.shape) * image.get_data_dtype().itemsize
+    check_room(path, size, is_packed=_is_compressed(path))
     check_grid(path, grid)
     proxy = cast(nib.arrayproxy.ArrayProxy, image.dataobj)
     return NiftiFile(path, grid, math.prod(image.shape[3:]), proxy)
@@ -133,7 +136,8 @@ def _open(path: Path, mode: str) -> IO[bytes]:
 
 
 @contextmanager
-def _reading(path: Path) -> Iterator[None]:
+def reading(path: Path) -> Iterator[None]:
+    """Turn what nibabel and gzip raise for a faulty file into a message."""
     try:
         yield
     except InputError:
@@ -148,5 +152,6 @@ def _reading(path: Path) -> Iterator[None]:
         DeflateError,
         ImageFileError,
         HeaderDataError,
+        MGHError,
     ):
         raise damaged(path) from None

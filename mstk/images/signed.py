@@ -11,11 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mstk.errors import InputError
-from mstk.files import atomic
 from mstk.images.formats import open_image
 from mstk.images.geometry import Grid
 from mstk.images.nifti import write_nifti
 from mstk.images.pictures import write_png
+from mstk.writing import atomic
 
 _MARK = "model-labelled by mstk, checksum "
 

@@ -3,6 +3,7 @@
 Notes and warnings go to the `mstk` logger. Only the jobs that run a network import torch.
 """
 
+from mstk.jobs.checking import Checked, check
 from mstk.jobs.cohort import CohortResult
 from mstk.jobs.comparison import Comparison, compare
 from mstk.jobs.demonstration import demo, synthetic_cases
@@ -27,6 +28,7 @@ from mstk.jobs.training import train
 from mstk.jobs.tuning import tune
 
 __all__ = [
+    "Checked",
     "CohortResult",
     "Comparison",
     "Evaluation",
@@ -37,6 +39,7 @@ __all__ = [
     "Segmented",
     "StainImages",
     "augment_stains",
+    "check",
     "compare",
     "demo",
     "estimate_stains",

@@ -15,9 +15,9 @@ from mstk.errors import InputError
 from mstk.explain.atlas import Atlas
 from mstk.explain.location import Body
 from mstk.extras import require_extra
+from mstk.images.formats import open_image
 from mstk.images.geometry import Grid
 from mstk.images.labels import LabelMap
-from mstk.images.nifti import open_nifti
 
 if TYPE_CHECKING:
     from mstk.images.registration import Head
@@ -76,7 +76,7 @@ class AtlasFiles:
 
 
 def _read_volume(path: Path, wanted: str) -> tuple[NDArray, Grid]:
-    file = open_nifti(path)
+    file = open_image(path)
     if file.volumes > 1:
         raise InputError(f"{path} holds {file.volumes} volumes. Give {wanted}.")
     file.check()

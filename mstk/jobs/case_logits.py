@@ -13,6 +13,7 @@ from mstk.cases.truth import TruthColumns
 from mstk.config.model import Model
 from mstk.config.run import NetworkRun, Run
 from mstk.errors import InputError
+from mstk.images.limits import check_ensemble
 from mstk.images.logits import MemberLogits
 from mstk.jobs.results import CONVENTIONS
 from mstk.transforms.prepare import PreparedScan, prepare_scan
@@ -37,6 +38,7 @@ def check_case(case: Case, model: Model, truth: TruthColumns | None = None) -> C
             f"{sum(model.channel_volumes)}. Save it like the training scans."
         )
     images.grid.zooms_to(model.preprocessing.orientation, model.preprocessing.spacing_mm)
+    check_ensemble(images.grid, model.passes, model.outputs)
     return images
 
 

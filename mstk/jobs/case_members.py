@@ -16,6 +16,7 @@ from mstk.images import logits, nnunet
 from mstk.images.archives import Archive, is_archive
 from mstk.images.formats import open_image
 from mstk.images.geometry import Grid
+from mstk.images.limits import check_ensemble
 from mstk.images.probabilities import as_probabilities, foreground, is_softmax
 from mstk.images.published import PublishedFile, is_published
 from mstk.parallel import in_parallel
@@ -116,6 +117,7 @@ class _ImageFiles:
     @classmethod
     def open(cls, images: CaseImages, paths: Sequence[Path], *, one_image: bool) -> Source:
         volumes = open_image(paths[0]).volumes
+        check_ensemble(images.grid, *((volumes, 1) if one_image else (len(paths), volumes)))
         for path in paths:
             images.open(path, volumes=volumes).check()
         return cls(images, paths, volumes, one_image)
@@ -162,6 +164,7 @@ class _NnUnetFolds:
         reference = reference or _own_image(case, channels, paths[0])
         scan = (images.open(reference) if images else open_image(reference)).grid
         nnunet.orientations(archives[0], scan)
+        check_ensemble(scan, len(paths), nnunet.read_shape(archives[0])[0])
         return cls(images or CaseImages(case, scan, reference), paths, scan)
 
     def count_classes(self) -> int:

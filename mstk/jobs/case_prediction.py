@@ -1,7 +1,8 @@
 """A case's prediction, from whichever of a mask, probabilities, members and a map it has."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -68,6 +69,13 @@ class PredictionFiles:
             return Prediction(lesions, uncertainty=given)
         measured = segment(ensembles[0], run, images, lesions)
         return Prediction(lesions, measured, ensembles[-1], given)
+
+    def paths(self, more: Iterable[str] = ()) -> list[Path]:
+        """All files that the prediction is read from, and those of `more` columns."""
+        case = self.images.case
+        named = filter(case.has, ["prediction", *["uncertainty"] * self._has_map, *more])
+        own = [path for source in self.sources for path in source.paths]
+        return [self.images.reference, *own, *map(case.path, named)]
 
     @property
     def _has_map(self) -> bool:

@@ -15,13 +15,14 @@ from mstk.cases.sheets import Row, write_sheet
 from mstk.cases.table import TABLE_FILE, CaseTable
 from mstk.config.run import Run
 from mstk.errors import InputError, some_of
-from mstk.files import PathLike, check_output
+from mstk.files import PathLike
 from mstk.jobs.cohort import CohortResult
 from mstk.jobs.groups import by_group, find_groups, group_columns, write_groups
 from mstk.jobs.lesion_rows import centroids_mm
 from mstk.jobs.outputs import holds_run, start_run, write_cases
 from mstk.jobs.scoring import ScoredCase, Scoring, cohort_of
 from mstk.progress import Progress, no_progress
+from mstk.writing import check_output, sole_writer
 
 logger = logging.getLogger(__name__)
 
@@ -39,6 +40,7 @@ class Comparison(CohortResult):
     differences: Mapping[str, Mapping[str, Difference]]
 
 
+@sole_writer()
 def compare(
     first: PathLike,
     second: PathLike,

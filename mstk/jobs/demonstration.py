@@ -8,7 +8,7 @@ from mstk.cases.table import TABLE_FILE
 from mstk.config.model import LabelClass
 from mstk.config.recipe import DEFAULT_MASK_RULE
 from mstk.config.run import Run
-from mstk.files import PathLike, check_output, staged
+from mstk.files import PathLike
 from mstk.images.nifti import write_nifti
 from mstk.images.phantom import make_phantom
 from mstk.jobs.evaluation import Evaluation, evaluate
@@ -19,6 +19,7 @@ from mstk.jobs.prediction import predict
 from mstk.jobs.reporting import report
 from mstk.jobs.training import train
 from mstk.progress import Progress, no_progress
+from mstk.writing import check_output, sole_writer, staged
 
 logger = logging.getLogger(__name__)
 
@@ -33,6 +34,7 @@ _RUN = Run(
 )
 
 
+@sole_writer()
 def demo(out: PathLike, *, device: str = "auto", progress: Progress = no_progress) -> Evaluation:
     """Make synthetic scans, train a small ensemble, and take the test scans through every stage.
 
@@ -57,6 +59,7 @@ def demo(out: PathLike, *, device: str = "auto", progress: Progress = no_progres
     return evaluation
 
 
+@sole_writer()
 def synthetic_cases(out: PathLike, *, progress: Progress = no_progress) -> Path:
     """Write the demo's 13 scans with their masks, and return the path of their case table."""
     folder, names = Path(out), [f"synthetic-{number + 1:02}" for number in range(len(_SPLITS))]

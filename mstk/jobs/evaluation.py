@@ -10,7 +10,7 @@ from mstk.cases.members import with_published_masks
 from mstk.cases.sources import read_cases
 from mstk.cases.table import TABLE_FILE
 from mstk.config.run import Run
-from mstk.files import PathLike, check_output
+from mstk.files import PathLike
 from mstk.jobs import options
 from mstk.jobs.cohort import CohortResult
 from mstk.jobs.evaluation_files import FILES, EvaluationFiles
@@ -21,6 +21,7 @@ from mstk.jobs.scoring import Scoring, cohort_of
 from mstk.metrics.summary import Summary
 from mstk.progress import Progress, no_progress
 from mstk.report.examples import EXAMPLES_FILE, draw_examples
+from mstk.writing import check_output, sole_writer
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,7 @@ class Evaluation(CohortResult):
     of_photographs: bool
 
 
+@sole_writer()
 def evaluate(
     cases: PathLike,
     *,

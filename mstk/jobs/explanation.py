@@ -10,9 +10,10 @@ from mstk.cases.feature_table import FeatureTable, column_name
 from mstk.config.explanation import ExplanationRun
 from mstk.errors import InputError
 from mstk.explain.quality import LEAST_R2, Quality
-from mstk.files import PathLike, as_paths, check_output, fingerprint, staged
+from mstk.files import PathLike, as_paths, fingerprint
 from mstk.jobs import options
 from mstk.progress import Progress, no_progress
+from mstk.writing import check_output, sole_writer, staged
 
 logger = logging.getLogger(__name__)
 
@@ -32,6 +33,7 @@ class Explanation:
     findings: tuple[str, ...]
 
 
+@sole_writer()
 def explain(
     features: PathLike | Sequence[PathLike],
     *,

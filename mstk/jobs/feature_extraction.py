@@ -2,8 +2,10 @@
 
 import logging
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 from mstk.arrays.doubts import Prediction
 from mstk.arrays.tables import CENTROID_COLUMNS
@@ -19,11 +21,13 @@ from mstk.cases.truth import TruthColumns
 from mstk.config.features import FeatureRun, Radiomics
 from mstk.config.run import Run
 from mstk.errors import InputError, some_of
-from mstk.files import PathLike, check_output
+from mstk.files import PathLike
+from mstk.images.formats import image_fingerprint
 from mstk.jobs.case_prediction import PREDICTION_COLUMNS, PredictionFiles
 from mstk.jobs.case_truth import Truth
 from mstk.jobs.cohort import Cohort, CohortResult
 from mstk.jobs.cohort_classes import classes_of_predictions, given_classes
+from mstk.jobs.finished import FinishedCases
 from mstk.jobs.lesion_rows import QUALITY_COLUMNS, lesion_rows
 from mstk.jobs.outputs import (
     all_channels,
@@ -34,10 +38,9 @@ from mstk.jobs.outputs import (
     start_run,
     write_cases,
 )
+from mstk.parallel import once_only
 from mstk.progress import Progress, no_progress
-
-if TYPE_CHECKING:
-    from mstk.jobs.case_features import CaseFeatures
+from mstk.writing import check_output, sole_writer
 
 logger = logging.getLogger(__name__)
 
@@ -49,6 +52,17 @@ _CONVENTIONS: dict[str, str | float] = {
 }
 
 
+@dataclass(frozen=True)
+class _Extracted:
+    """A case's `rows`, the names of their `lesions` and `features` columns, and its own `cells`."""
+
+    lesions: Sequence[str]
+    features: Sequence[str]
+    rows: Sequence[Row]
+    cells: Row
+
+
+@sole_writer()
 def features(
     cases: PathLike,
     *,
@@ -98,10 +112,6 @@ def features(
     atlas_files = AtlasFiles.read(image, names, scan) if image else None
     lesions.check()
 
-    def extract(case: Case) -> CaseFeatures:
-        return CaseFeatures.of(*lesions.read(case), lesions.channels, settings, atlas_files)
-
-    found, failures = lesions.cohort.run("Extracting", extract), lesions.cohort.failures
     described = FeatureRun(
         channels=lesions.channels,
         radiomics=settings,
@@ -109,14 +119,30 @@ def features(
         template=scan.name if scan else None,
     )
     run = lesions.run.model_copy(update={"features": described})
-    start_run(folder, run, table, [FEATURES_FILE, *pictures.values()])
-    write_sheet(folder / FEATURES_FILE, _columns(found), _rows(lesions.cohort.cases, found, run))
-    for name, each in found.items():
+    atlas_inputs = image_fingerprint(filter(None, (image, names, scan)))
+    finished = FinishedCases(folder, table.cases, run, atlas_inputs)
+
+    def extract(case: Case) -> dict[str, Any]:
+        each = CaseFeatures.of(*lesions.read(case), lesions.channels, settings, atlas_files)
+        start()
+        (folder / pictures[case.id]).unlink(missing_ok=True)
         if each.overlay:
-            each.overlay.draw(folder / pictures[name])
+            each.overlay.draw(folder / pictures[case.id])
+        rows = lesion_rows(case.id, each.lesions | each.features, each.grid, run.classes)
+        return vars(_Extracted(list(each.lesions), list(each.features), rows, each.cells))
+
+    def once(case: Case) -> _Extracted:
+        inputs, outputs = lesions.paths(case), [pictures[case.id]]
+        return _Extracted(**finished.reuse_or(partial(extract, case), case, inputs, outputs))
+
+    start = once_only(partial(start_run, folder, run, table, [FEATURES_FILE]))
+    found, failures = lesions.cohort.run("Extracting", once), lesions.cohort.failures
+    finished.report()
+    start()
+    write_sheet(folder / FEATURES_FILE, _columns(found), _rows(lesions.cohort.cases, found))
     cells = {name: each.cells for name, each in found.items()}
     write_cases(table, folder, ATLAS_COLUMNS if image else [], cells, failures)
-    count = sum(len(each.lesions["lesion"]) for each in found.values())
+    count = sum(len(each.rows) for each in found.values())
     logger.info("%d lesion(s) in %d scan(s): %s", count, len(found), folder / FEATURES_FILE)
     return CohortResult(folder, tuple(found), failures)
 
@@ -161,6 +187,10 @@ class _CohortLesions:
             return files.images, Prediction(truth.lesions), None
         return files.images, files.read(self.run), truth
 
+    def paths(self, case: Case) -> list[Path]:
+        """The files that a case's features come from."""
+        return self._files[case.id].paths([*self._truth.of_case(case), *self.channels, "roi"])
+
     def _check(self, case: Case) -> PredictionFiles:
         truth = self._truth.of_case(case)
         if self._is_predicted:
@@ -185,7 +215,7 @@ def _choose_channels(
     return chosen
 
 
-def _columns(found: Mapping[str, "CaseFeatures"]) -> list[str]:
+def _columns(found: Mapping[str, _Extracted]) -> list[str]:
     known = [name for each in found.values() for name in each.lesions]
     measures = [
         name for name in known if name not in ("voxels", *CENTROID_COLUMNS, *QUALITY_COLUMNS)
@@ -195,8 +225,7 @@ def _columns(found: Mapping[str, "CaseFeatures"]) -> list[str]:
     return list(dict.fromkeys(names + [name for each in found.values() for name in each.features]))
 
 
-def _rows(cases: Sequence[Case], found: Mapping[str, "CaseFeatures"], run: Run) -> Iterator[Row]:
+def _rows(cases: Sequence[Case], found: Mapping[str, _Extracted]) -> Iterator[Row]:
     for case in cases:
-        each = found[case.id]
-        for row in lesion_rows(case.id, each.lesions | each.features, each.grid, run.classes):
+        for row in found[case.id].rows:
             yield {**row, "subject": case.subject, "split": case.split}

@@ -18,6 +18,7 @@ from mstk.jobs.case_logits import check_case, open_model
 from mstk.jobs.case_truth import Truth
 from mstk.jobs.cohort import Cohort
 from mstk.progress import Progress
+from mstk.writing import scratch_for
 
 if TYPE_CHECKING:
     from mstk.networks.backend import Backend
@@ -102,7 +103,7 @@ def predicted(
         with open_model(model, assigned.folder, backend) as run_model:
             return cohort.run("Predicting held-out scans", store)
 
-    with tempfile.TemporaryDirectory(prefix=".partial-", dir=within) as scratch:
+    with scratch_for(within) as scratch:
         cases: dict[str, HeldOutCase] = {}
         for assigned in assignments:
             if assigned.cases:

@@ -12,13 +12,15 @@ from mstk.config.network import Network
 from mstk.config.plan import TrainingPlan
 from mstk.config.recipe import DEFAULT_MASK_RULE
 from mstk.errors import InputError, some_of
-from mstk.files import PathLike, as_paths, check_output, staged
+from mstk.files import PathLike, as_paths
+from mstk.writing import check_output, sole_writer, staged
 
 logger = logging.getLogger(__name__)
 
 _DROPOUT_SAMPLES = 10
 
 
+@sole_writer()
 def import_weights(
     weights: PathLike | Sequence[PathLike],
     *,

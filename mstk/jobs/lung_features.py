@@ -17,16 +17,18 @@ from mstk.cases.table import TABLE_FILE, Case
 from mstk.config.lung import DEFAULT_LOGITS, LungFeatureSet
 from mstk.config.run import Run
 from mstk.errors import InputError
-from mstk.files import PathLike, check_output
+from mstk.files import PathLike
 from mstk.images.logits import MemberLogits
 from mstk.jobs import options
 from mstk.jobs.case_members import StoredLogits
 from mstk.jobs.case_prediction import PredictionFiles
 from mstk.jobs.cohort import Cohort, CohortResult
+from mstk.jobs.finished import FinishedCases
 from mstk.jobs.outputs import holds_run, start_run, write_cases
 from mstk.jobs.stored_results import StoredResults
 from mstk.progress import Progress, no_progress
 from mstk.transforms.lungs import find_lungs
+from mstk.writing import check_output, sole_writer
 
 logger = logging.getLogger(__name__)
 
@@ -35,6 +37,7 @@ _CERTAIN_LOGIT = 17.0  # Just beyond it, a float32 probability is 1.
 
 
 @reuse_freed_memory()
+@sole_writer()
 def lung_features(
     results: PathLike,
     *,
@@ -69,14 +72,19 @@ def lung_features(
 
     def measure(case: Case) -> Row:
         files = checked[case.id]
-        features = _features_of(files, stored.read(files), column, feature_set.logits)
+        features = finished.reuse_or(
+            lambda: _features_of(files, stored.read(files), column, feature_set.logits),
+            case,
+            files.paths([column]),
+        )
         carried = {name: case.cells[name] for name in ("split", OUTCOME) if name in case.cells}
         return {"id": case.id, "subject": case.subject, **carried, **features}
 
-    cohort = Cohort(table.cases, progress)
+    run = stored.run.model_copy(update={"kind": _KIND, "lung_features": feature_set})
+    cohort, finished = Cohort(table.cases, progress), FinishedCases(folder, table.cases, run)
     checked = cohort.run("Checking", check)
     rows = cohort.run("Measuring", measure)
-    run = stored.run.model_copy(update={"kind": _KIND, "lung_features": feature_set})
+    finished.report()
     start_run(folder, run, table, [FEATURES_FILE])
     columns = list(dict.fromkeys(name for row in rows.values() for name in row))
     write_sheet(folder / FEATURES_FILE, columns, rows.values())

@@ -13,10 +13,11 @@ from mstk.cases.sheets import write_sheet
 from mstk.cases.table import TABLE_FILE, CaseTable
 from mstk.config.lung import FrocRun
 from mstk.errors import InputError, some_of
-from mstk.files import PathLike, check_output
+from mstk.files import PathLike
 from mstk.jobs.lesion_rows import DETECTIONS_FILE, as_rows
 from mstk.lung.froc import RATES, Froc, Judged
 from mstk.metrics.summary import Bootstrap, Summary
+from mstk.writing import check_output, sole_writer
 
 logger = logging.getLogger(__name__)
 
@@ -34,6 +35,7 @@ class FrocResult:
     counts: FrocRun
 
 
+@sole_writer()
 def lung_froc(
     detections: PathLike,
     *,

@@ -1,25 +1,27 @@
 """`mstk lung mask`."""
 
 import logging
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from mstk.allocator import reuse_freed_memory
 from mstk.cases.channels import only_channel
-from mstk.cases.folders import folder_names
 from mstk.cases.images import CaseImages
 from mstk.cases.luna import CHANNEL
 from mstk.cases.sheets import Row
 from mstk.cases.sources import read_scans
 from mstk.cases.table import TABLE_FILE, Case
 from mstk.config.run import Run
-from mstk.files import PathLike, check_output, staged
+from mstk.files import PathLike
 from mstk.images.nifti import write_nifti
 from mstk.jobs.cohort import Cohort, CohortResult
+from mstk.jobs.finished import FinishedCases
 from mstk.jobs.outputs import continued_run, holds_run, start_run, write_cases
 from mstk.progress import Progress, no_progress
 from mstk.transforms.lungs import find_lungs
+from mstk.writing import check_output, sole_writer, staged
 
 logger = logging.getLogger(__name__)
 
@@ -28,6 +30,7 @@ _COLUMNS = ("lung_mask", "lungs_ml")
 
 
 @reuse_freed_memory()
+@sole_writer()
 def lung_masks(
     cases: PathLike,
     *,
@@ -38,8 +41,9 @@ def lung_masks(
     progress: Progress = no_progress,
 ) -> CohortResult:
     """Write the lung mask of each CT, and a picture of it. `channel` is the CT's column."""
-    table, folder = read_scans(cases, channel or CHANNEL).select(split), Path(out)
-    column, names = only_channel(table, channel), folder_names([case.id for case in table.cases])
+    table, folder = read_scans(cases, [channel or CHANNEL]).select(split), Path(out)
+    column, finished = only_channel(table, channel), FinishedCases(folder, table.cases, pictures)
+    names = finished.names
     files = [f"{name}/{file}" for name in names.values() for file in (_MASK_FILE, _PICTURE_FILE)]
     check_output(
         folder,
@@ -49,12 +53,13 @@ def lung_masks(
     )
     cohort = Cohort(table.cases, progress)
     images = cohort.run("Checking", lambda case: CaseImages.on_grid_of(case, column))
-    start_run(folder, continued_run(None, "lung masks", {}, None, None, None), table, files)
+    start_run(folder, continued_run(None, "lung masks", {}, None, None, None), table, [])
 
     def find(case: Case) -> Row:
         grid = images[case.id].grid
         lungs = find_lungs(images[case.id].channels([column])[0], grid)
         mask = lungs.on_scan()
+        (folder / names[case.id] / _PICTURE_FILE).unlink(missing_ok=True)
         with staged(folder / names[case.id]) as scratch:
             write_nifti(scratch / _MASK_FILE, mask.view(np.uint8), grid)
             if pictures:
@@ -67,7 +72,12 @@ def lung_masks(
         )
         return dict(zip(_COLUMNS, cells, strict=True))
 
-    rows = cohort.run("Finding lungs", find)
+    def once(case: Case) -> Row:
+        own = [f"{names[case.id]}/{file}" for file in (_MASK_FILE, _PICTURE_FILE)]
+        return finished.reuse_or(partial(find, case), case, [case.path(column)], own)
+
+    rows = cohort.run("Finding lungs", once)
+    finished.report()
     write_cases(table, folder, _COLUMNS, rows, cohort.failures)
     logger.info("The lungs of %d scan(s): %s", len(rows), folder)
     return CohortResult(folder, tuple(rows), cohort.failures)

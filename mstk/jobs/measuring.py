@@ -4,6 +4,7 @@ import logging
 import math
 import shutil
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from mstk.arrays.measured import FILTERS, check_measure
@@ -23,10 +24,12 @@ from mstk.jobs.cohort_classes import find_classes, given_classes
 from mstk.jobs.outputs import continued_run, has_own_results, source_run
 from mstk.jobs.results import CONVENTIONS, MEMBERS_FILE, CaseResult, ResultsFolder
 from mstk.progress import Progress, no_progress
+from mstk.writing import sole_writer
 
 logger = logging.getLogger(__name__)
 
 
+@sole_writer()
 def uncertainty(
     cases: PathLike,
     *,
@@ -100,7 +103,12 @@ def uncertainty(
                 shutil.copyfile(source.images.reference, scratch / MEMBERS_FILE)
             return results.write_case(scratch, measured)
 
-    return results.finish(cohort.run("Measuring", measure), cohort.failures)
+    def once(case: Case) -> CaseResult:
+        source, place = sources[case.id], case.rebased("members", Path(out))
+        files = [*source.paths, source.images.reference]
+        return results.reuse_or(partial(measure, case), case, files, place)
+
+    return results.finish(cohort.run("Measuring", once), cohort.failures)
 
 
 def _choose_filter(

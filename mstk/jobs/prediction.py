@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,7 @@ from mstk.jobs.model_options import with_options
 from mstk.jobs.results import MEMBERS_FILE, CaseResult, ResultsFolder
 from mstk.progress import Progress, no_progress
 from mstk.uncertainty.ensemble import Ensemble
+from mstk.writing import sole_writer
 
 logger = logging.getLogger(__name__)
 
@@ -33,6 +35,7 @@ _LEAK = "the model has learned from the very same file"
 
 
 @reuse_freed_memory()
+@sole_writer()
 def predict(
     model: PathLike,
     cases: PathLike,
@@ -102,8 +105,12 @@ def predict(
         warning = "; ".join(filter(None, (unlike, _LEAK * is_leak)))
         return replace(result, row={**result.row, _WARNING_COLUMN: warning})
 
+    def once(case: Case) -> CaseResult:
+        scans = map(case.path, settings.channels)
+        return results.reuse_or(partial(segment, case), case, scans, case.split)
+
     with open_model(settings, folder, backend) as run_model:
-        done = cohort.run("Predicting", segment)
+        done = cohort.run("Predicting", once)
     if not tuning and settings.passes > 1:
         logger.info("There is no p_false: the model has not been tuned on held-out scans.")
     elif not fitted and settings.passes > 1:

@@ -9,20 +9,23 @@ from mstk.cases.table import RESULT_COLUMNS, TABLE_FILE, Case, CaseTable
 from mstk.cases.truth import TruthColumns
 from mstk.config.run import Run
 from mstk.errors import InputError
-from mstk.files import PathLike, check_output
+from mstk.files import PathLike
 from mstk.jobs.case_prediction import PredictionFiles
 from mstk.jobs.case_results import CASE_COLUMNS
 from mstk.jobs.case_truth import Truth
 from mstk.jobs.cohort import Cohort, CohortResult
+from mstk.jobs.finished import FinishedCases
 from mstk.jobs.outputs import STATUS_COLUMNS, holds_run, start_run, write_cases
 from mstk.jobs.stored_results import StoredResults, prediction_fingerprint
 from mstk.progress import Progress, no_progress
+from mstk.writing import check_output, sole_writer
 
 logger = logging.getLogger(__name__)
 
 _MOST_COVARIATES = 6
 
 
+@sole_writer()
 def report(
     results: PathLike,
     *,
@@ -52,7 +55,15 @@ def report(
     check_output(folder, names, ours=ours, inputs=table.files())
     given = (Path(each) if each else None for each in (evaluation, explanation))
     companions, covariates = Companions.find(stored, *given), _covariates(table, stored.run)
-    safe_names = folder_names([case.id for case in table.cases])
+    finished = FinishedCases(
+        folder,
+        table.cases,
+        stored.run,
+        companions.reasons,
+        companions.regions,
+        companions.dsc,
+        covariates,
+    )
 
     def check(case: Case) -> PredictionFiles:
         files = stored.check(case)
@@ -67,17 +78,28 @@ def report(
         content = ScanContent(images, run, measured, truth, shown, companions)
         cells = {table.headings[name]: case.cells[name] for name in covariates}
         scan = content.summary(
-            f"{safe_names[case.id]}.html", prediction_fingerprint(measured), cells
+            f"{finished.names[case.id]}.html", prediction_fingerprint(measured), cells
         )
         pages.write_scan_page(folder, content.page(scan))
         return scan
 
+    def once(case: Case) -> Scan:
+        columns = [*truth_columns.of_case(case), *stored.channels, "roi"]
+        inputs = filter(Path.exists, checked[case.id].paths(columns))  # Further channels may lack.
+        page = f"{pages.SCANS_FOLDER}/{finished.names[case.id]}.html"
+        return Scan(
+            **finished.reuse_or(lambda: vars(write(case)), case, inputs, [page], case.cells)
+        )
+
     cohort = Cohort(stored.cases, progress)
     checked = cohort.run("Checking", check)
-    earlier = folder_names([case.id for case in CaseTable.read(folder).cases]) if ours else {}
-    outdated = [pages.INDEX_FILE, *(f"{pages.SCANS_FOLDER}/{n}.html" for n in earlier.values())]
+    listed = CaseTable.read(folder).cases if ours and (folder / TABLE_FILE).is_file() else ()
+    earlier = set(folder_names([case.id for case in listed]).values())
+    earlier -= {finished.names[name] for name in checked}
+    outdated = [pages.INDEX_FILE, *(f"{pages.SCANS_FOLDER}/{name}.html" for name in earlier)]
     start_run(folder, stored.run.model_copy(update={"kind": "report"}), table, outdated)
-    scans = cohort.run("Writing pages", write)
+    scans = cohort.run("Writing pages", once)
+    finished.report()
     ordered = sorted(
         scans.values(), key=lambda s: (not s.warning, 0 if math.isnan(s.psu) else -s.psu)
     )

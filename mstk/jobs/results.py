@@ -2,37 +2,39 @@
 
 import logging
 import math
-import threading
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mstk.arrays.measured import MAPS
-from mstk.cases.folders import folder_names
 from mstk.cases.images import CaseImages
 from mstk.cases.sheets import Cell, Row, write_sheet
 from mstk.cases.table import RESULT_COLUMNS, TABLE_FILE, Case, CaseTable
 from mstk.cases.truth import TruthColumns
 from mstk.config.run import Run
 from mstk.errors import InputError, some_of
-from mstk.files import check_output, staged
 from mstk.images.nifti import write_nifti
 from mstk.images.pictures import write_png
 from mstk.jobs.case_members import warn_of_uneven_members
 from mstk.jobs.case_results import CASE_COLUMNS, IMAGES, MeasuredCase, table_columns
 from mstk.jobs.case_truth import Truth
 from mstk.jobs.cohort import CohortResult
+from mstk.jobs.finished import FinishedCases
 from mstk.jobs.lesion_rows import LESIONS_FILE
 from mstk.jobs.outputs import holds_run, start_run, write_cases
 from mstk.metrics.detection import HIT_IOU
+from mstk.parallel import once_only
+from mstk.writing import check_output, staged
 
 logger = logging.getLogger(__name__)
 
 MEMBERS_FILE = "members.safetensors"
+_CASE_FILES = (MEMBERS_FILE, *(f"{name}{end}" for name in IMAGES for end in (".nii.gz", ".png")))
 REVIEW_COLUMNS = ("review_status", "lesions_rejected", "lesions_added")
 CONVENTIONS: dict[str, str | float] = {
     "uncertainty_map": "eoe, the entropy of the mean probability, in nats",
@@ -58,17 +60,17 @@ class ResultsFolder:
     def __init__(self, folder: Path, table: CaseTable, run: Run, inputs: Iterable[Path]) -> None:
         # New masks have not been reviewed, whatever was done with the earlier ones.
         self._folder, self._table, self._run = folder, table.without(REVIEW_COLUMNS), run
-        self._names = folder_names([case.id for case in table.cases])
-        self._truth = TruthColumns.of(table)
-        self._starting, self._started = threading.Lock(), False
+        self._finished = FinishedCases(folder, table.cases, run.model_dump_json())
+        self._names, self._truth = self._finished.names, TruthColumns.of(table)
         earlier = Run.load(folder) if holds_run(folder, run.kind) else None
-        self._outdated = self._optional_files(earlier) if earlier else []
-        files = self._in_case_folders(
-            [MEMBERS_FILE, *map(_image_file, IMAGES), *map(_picture_file, IMAGES)]
-        )
-        files += [Run.FILE, TABLE_FILE, *self._outdated]
+        outdated = self._optional_files(earlier) if earlier else []
+        files = self._in_case_folders(_CASE_FILES)
+        files += [Run.FILE, TABLE_FILE, *outdated]
         check_output(folder, files, ours=earlier is not None, inputs=inputs)
-        check_output(folder, set(self._optional_files(run)) - set(self._outdated), ours=False)
+        check_output(folder, set(self._optional_files(run)) - set(outdated), ours=False)
+        self._maps = [_image_file(name) for name in run.maps]
+        gone = list(set(outdated) - set(self._in_case_folders(self._maps)))
+        self._start = once_only(partial(start_run, folder, run, self._table, gone))
         if earlier and (folder / TABLE_FILE).is_file():
             self._refuse_to_drop(CaseTable.read(folder))
 
@@ -76,13 +78,22 @@ class ResultsFolder:
         """A case's truth, if it has one."""
         return Truth.find(images, self._truth, self._run)
 
+    def reuse_or(
+        self, work: Callable[[], CaseResult], case: Case, scans: Iterable[Path], details: str = ""
+    ) -> CaseResult:
+        """What an earlier run made of the same `scans`, truth and `details`; else `work`."""
+        inputs = [*scans, *map(case.path, columns := self._truth.of_case(case))]
+        outputs = [f"{self._names[case.id]}/{file}" for file in (*_CASE_FILES, *self._maps)]
+        cells = self._finished.reuse_or(
+            lambda: vars(work()), case, inputs, outputs, (details, columns)
+        )
+        self._start()
+        return CaseResult(**cells)
+
     @contextmanager
     def case_folder(self, case: Case) -> Iterator[Path]:
         """A scratch folder whose files become the case's together."""
-        with self._starting:
-            if not self._started:
-                start_run(self._folder, self._run, self._table, self._outdated)
-                self._started = True
+        self._start()
         with staged(self._folder / self._names[case.id]) as scratch:
             yield scratch
 
@@ -112,6 +123,7 @@ class ResultsFolder:
         more_columns: Sequence[str] = (),
     ) -> CohortResult:
         """Write the tables. The cases' rows have cells for `more_columns` too."""
+        self._finished.report()
         warn_of_uneven_members({name: result.members for name, result in cases.items()})
         if any(result.members == 1 for result in cases.values()):
             logger.warning(

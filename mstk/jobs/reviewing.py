@@ -10,7 +10,7 @@ from mstk.cases.decisions import DECISION_COLUMNS, Decisions, ScanDecisions
 from mstk.cases.sheets import Row, write_sheet
 from mstk.cases.table import RESULT_COLUMNS, Case, CaseTable
 from mstk.errors import InputError, some_of
-from mstk.files import PathLike, as_paths, check_output
+from mstk.files import PathLike, as_paths
 from mstk.jobs.case_members import StoredLogits
 from mstk.jobs.case_prediction import PredictionFiles
 from mstk.jobs.case_results import CASE_COLUMNS, MeasuredCase
@@ -20,12 +20,14 @@ from mstk.jobs.outputs import STATUS_COLUMNS, holds_run
 from mstk.jobs.results import MEMBERS_FILE, REVIEW_COLUMNS, CaseResult, ResultsFolder
 from mstk.jobs.stored_results import StoredResults
 from mstk.progress import Progress, no_progress
+from mstk.writing import check_output, sole_writer
 
 logger = logging.getLogger(__name__)
 
 LABELS_FILE, APPLIED_FILE = "labels.csv", "applied_decisions.csv"
 
 
+@sole_writer()
 def review(
     results: PathLike,
     decisions: PathLike | Sequence[PathLike],

@@ -11,16 +11,17 @@ from numpy.typing import NDArray
 
 from mstk.cases.feature_table import FEATURES_FILE, column_name
 from mstk.cases.patients import OUTCOME, PatientTable
-from mstk.cases.sheets import write_sheet
+from mstk.cases.sheets import Row, write_sheet
 from mstk.config.lung import DEFAULT_RESTARTS, LungFeatureSet, RiskModel, RiskSettings
 from mstk.config.run import Run
 from mstk.errors import InputError, some_of
 from mstk.extras import require_extra
-from mstk.files import PathLike, check_output, fingerprint, staged
+from mstk.files import PathLike, fingerprint
 from mstk.jobs import options
 from mstk.jobs.lesion_rows import as_rows
 from mstk.metrics.summary import Summary
 from mstk.progress import Progress, no_progress
+from mstk.writing import check_output, sole_writer, staged
 
 logger = logging.getLogger(__name__)
 
@@ -38,6 +39,7 @@ class RiskFit:
     importance: Mapping[str, float]
 
 
+@sole_writer()
 def lung_fit(
     features: PathLike,
     *,
@@ -82,7 +84,7 @@ def lung_fit(
     found = scores.risk_scores(risks, patients.y, patients.subjects, prevalence)
     bins, (trees, used) = scores.reliability(risks, patients.y), fitted.trees.compacted()
     bins_table = {"mean_risk": bins.mean_probability, "observed": bins.lesion_share}
-    tables = (
+    tables: tuple[Sequence[Row], ...] = (
         [{"metric": name, **asdict(each)} for name, each in found.items()],
         list(as_rows(bins_table | {"patients": bins.voxels})),
         list(as_rows({"feature": np.array(ranked), "importance": shares})),

@@ -12,9 +12,10 @@ from mstk.cases.sheets import write_sheet
 from mstk.cases.table import split_name
 from mstk.config.lung import RiskModel
 from mstk.errors import InputError, some_of
-from mstk.files import PathLike, check_output, fingerprint, require_file
+from mstk.files import PathLike, fingerprint, require_file
 from mstk.jobs.risk_fitting import feature_set_of
 from mstk.metrics.summary import Summary
+from mstk.writing import check_output
 
 logger = logging.getLogger(__name__)
 

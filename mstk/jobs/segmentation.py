@@ -15,7 +15,7 @@ from mstk.cases.sources import read_for_model
 from mstk.cases.table import Case, CaseTable, image_stem, is_image_name
 from mstk.config.model import Model
 from mstk.errors import InputError, some_of
-from mstk.files import PathLike, check_output
+from mstk.files import PathLike
 from mstk.images import nifti, pictures
 from mstk.images.signed import is_signed, write_signed
 from mstk.jobs.case_logits import check_case, open_model
@@ -24,6 +24,7 @@ from mstk.jobs.cohort import Cohort
 from mstk.jobs.familiarity import Traits, warn_if_unlike
 from mstk.jobs.model_options import with_options
 from mstk.progress import Progress, no_progress
+from mstk.writing import check_output
 
 
 @dataclass(frozen=True)
@@ -93,7 +94,10 @@ def _file_names(
         like = Path(output) if is_name else Path(output, like.name)
     stem = image_stem(like.name)
     extension, readable = like.name[len(stem) :], (nifti.SUFFIXES, pictures.SUFFIXES)
-    if output is not None and extension.lower() not in readable[model.for_photographs]:
+    is_named = output is not None and is_image_name(os.fspath(output))
+    if not (is_named or extension.lower() in readable[0]):
+        extension = nifti.SUFFIXES[0]
+    if is_named and extension.lower() not in readable[model.for_photographs]:
         written = "PNG" if model.for_photographs else "NIfTI"
         raise InputError(f"{like} is no name for the masks of this model, which are {written}.")
     stem += f"_{tag}" if tag else ""

@@ -11,11 +11,12 @@ import numpy as np
 
 from mstk.config.stains import Stains, nearest_reference
 from mstk.errors import InputError, some_of
-from mstk.files import PathLike, save_figure
+from mstk.files import PathLike
 from mstk.images.slides import Slide, open_slide
 from mstk.jobs import options
 from mstk.jobs.stain_files import MARK, Source, check_outputs, find_sources
 from mstk.progress import Progress, no_progress
+from mstk.writing import save_figure
 
 if TYPE_CHECKING:
     from mstk.stains import Estimate, StainEstimator

@@ -10,9 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mstk.errors import InputError, some_of
-from mstk.files import PathLike, as_paths, atomic, check_output
+from mstk.files import PathLike, as_paths
 from mstk.images import pictures
 from mstk.images.slides import SUFFIXES, Slide, is_tiff, slide_stem
+from mstk.writing import atomic, check_output
 
 MARK = "mstk stains"
 

@@ -38,7 +38,7 @@ def survey(data: TrainingData, cases: Sequence[Case], sketch: Recipe, progress: 
 
     def look(case: Case) -> tuple[NDArray, bool]:
         images, truth = data.images[case.id], data.read_truth(case, sketch)
-        channels = images.channels(data.channels)
+        channels = data.read_channels(case)
         scan = prepare_scan(channels, images.grid, settings)
         sizes = np.concatenate([each.outside(truth.ignore)[0].sizes for each in truth.lesions])
         lesion_mm3[case.id] = sizes * images.grid.voxel_volume_mm3
@@ -65,7 +65,7 @@ def survey(data: TrainingData, cases: Sequence[Case], sketch: Recipe, progress: 
         return surveyed
 
     def moments(case: Case) -> list[tuple[float, ...]]:
-        filled = (each[each != 0] for each in data.images[case.id].channels(data.channels))
+        filled = (each[each != 0] for each in data.read_channels(case))
         return [(len(each), each.mean(dtype="f8"), each.var(dtype="f8")) for each in filled]
 
     found = Cohort(cases, progress, strict=True).run("Measuring intensities", moments)

@@ -18,7 +18,7 @@ from mstk.config.plan import TrainingPlan
 from mstk.config.planning import RECIPE_FILE, check_draft, plan_recipe
 from mstk.config.recipe import Recipe
 from mstk.errors import InputError, some_of
-from mstk.files import PathLike, check_output, read_text, write_text
+from mstk.files import PathLike, read_text
 from mstk.jobs.example_panels import check_count
 from mstk.jobs.fine_tuning import Parent
 from mstk.jobs.out_of_fold import OUT_OF_FOLD
@@ -29,11 +29,13 @@ from mstk.progress import Progress, no_progress
 from mstk.report.examples import EXAMPLES_FILE
 from mstk.training import history
 from mstk.training.timetable import own_steps
+from mstk.writing import check_output, sole_writer, write_text
 
 logger = logging.getLogger(__name__)
 
 
 @reuse_freed_memory()
+@sole_writer()
 def train(
     cases: PathLike,
     *,

@@ -6,10 +6,13 @@ import statistics
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+from numpy.typing import NDArray
+
 from mstk.cases.channels import channel_names, find_channels, require_channels
 from mstk.cases.images import CaseImages
 from mstk.cases.splits import TrainingSplit
-from mstk.cases.table import Case, CaseTable
+from mstk.cases.table import NEGATIVES, Case, CaseTable
 from mstk.cases.truth import TruthColumns
 from mstk.config.model import Classes
 from mstk.config.recipe import Recipe
@@ -18,6 +21,7 @@ from mstk.images.formats import image_fingerprint
 from mstk.jobs.case_truth import Truth
 from mstk.jobs.cohort import Cohort
 from mstk.jobs.held_out import scan_fingerprint
+from mstk.jobs.inspection import Inspected, odd_labels, twins
 from mstk.progress import Progress
 
 logger = logging.getLogger(__name__)
@@ -52,25 +56,33 @@ class TrainingData:
         scans: dict[str, str] = {}
         volumes: dict[str, tuple[int, ...]] = {}
 
-        def check(case: Case) -> tuple[CaseImages, frozenset[int], str]:
+        def check(case: Case) -> tuple[Inspected, str]:
             if not truth.of_case(case):
                 raise InputError(
                     f"{case.path(channels[0])} has no mask. Give it one, or put it in the split "
                     "'test'. A table names masks in a 'label' column."
                 )
-            columns = [*channels, *truth.of_case(case), *filter(case.has, ["roi"])]
-            images = CaseImages.on_grid_of(case, channels[0]).reduced(sketch.resized_to)
-            images.check(columns)
-            if images.grid.is_photograph and sketch.network.spatial_dims == 3:
+            found = Inspected.of(case, channels, truth, sketch.resized_to)
+            if found.problems or not found.images:
+                raise InputError(" ".join(found.problems))
+            if found.images.grid.is_photograph and sketch.network.spatial_dims == 3:
                 raise InputError("it is a photograph, and the network is 3D. Use --config skin.")
-            volumes[case.id] = images.volume_counts(channels)
+            volumes[case.id] = found.images.volume_counts(channels)
             scans[case.id] = scan_fingerprint(case, channels)
-            return images, truth.values(images), image_fingerprint(map(case.path, columns))
+            columns = [*channels, *truth.of_case(case), *filter(case.has, ["roi", NEGATIVES])]
+            return found, image_fingerprint(map(case.path, columns))
 
-        found = Cohort(table.cases, progress, strict=True).run("Checking", check)
-        classes = truth.classes(value for _, values, _ in found.values() for value in values)
-        images = {name: images for name, (images, _, _) in found.items()}
-        digest = hashlib.sha256("".join(digest for _, _, digest in found.values()).encode())
+        checked = Cohort(table.cases, progress, strict=True).run("Checking", check)
+        found = [each for each, _ in checked.values()]
+        shared, repeated = twins(found)
+        if shared:
+            raise InputError("\n".join(shared))
+        doubts = [f"{each.case.id}: {doubt}" for each in found for doubt in each.doubts]
+        for doubt in (*doubts, *repeated, *odd_labels(found)):
+            logger.warning("%s", doubt)
+        classes = truth.classes(value for each in found for value in each.values)
+        images = {each.case.id: each.images for each in found if each.images}
+        digest = hashlib.sha256("".join(digest for _, digest in checked.values()).encode())
         usual = _usual_volumes(table, volumes)
         return cls(table, channels, usual, classes, truth, images, scans, digest.hexdigest())
 
@@ -84,6 +96,10 @@ class TrainingData:
                         f"{case.id} and {twin} are the same scan, so no fold could hold it out. "
                         f"Give them one 'subject' in {self.table.source}."
                     )
+
+    def read_channels(self, case: Case) -> list[NDArray[np.float32]]:
+        """A case's channels. The check has already said what they needed cleaning of."""
+        return self.images[case.id].channels(self.channels, logger.debug)
 
     def read_truth(self, case: Case, recipe: Recipe) -> Truth:
         """A case's truth."""
@@ -119,6 +135,6 @@ def _choose_channels(table: CaseTable, named: str | Sequence[str] | None) -> tup
     if not channels:
         raise InputError(
             f"{table.source} has no column of scans. Add one, such as 'flair', with the path of "
-            "each case's NIfTI, JPEG or PNG file."
+            "each case's image."
         )
     return channels

@@ -123,7 +123,6 @@ class TrainingRun:
             for_photographs=data.are_photographs,
             classes=data.classes,
             outputs=course.architecture.outputs,
-            members=recipe.members,
             training=summary,
             familiar=familiar_range(self.scans.traits(split.training)),
         )

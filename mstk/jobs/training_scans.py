@@ -49,7 +49,7 @@ class TrainingScans:
 
         def load(case: Case) -> _Loaded:
             images, truth = data.images[case.id], data.read_truth(case, recipe)
-            channels = images.channels(data.channels)
+            channels = data.read_channels(case)
             scan = prepare_scan(channels, images.grid, recipe.preprocessing, recipe.resized_to)
             placed, scored = scan.place_truth(truth.numbers, truth.ignore), None
             if case.id in validated and recipe.validation.whole:

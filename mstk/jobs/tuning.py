@@ -20,11 +20,13 @@ from mstk.jobs.cohort import Cohort
 from mstk.jobs.fitting import fit_model
 from mstk.jobs.held_out import Assignment, predicted, scan_fingerprint
 from mstk.progress import Progress, no_progress
+from mstk.writing import check_output, sole_writer
 
 logger = logging.getLogger(__name__)
 
 
 @reuse_freed_memory()
+@sole_writer()
 def tune(
     model: PathLike,
     cases: PathLike,
@@ -44,6 +46,7 @@ def tune(
     table = with_stored_splits(read_for_model(cases, settings.channels), folder)
     if not os.access(folder, os.W_OK):
         raise InputError(f"{folder} cannot be written to. Tune a copy of it.")
+    check_output(folder, [], ours=True)
     chosen = {case.id for case in table.select(split).cases}
     truth = TruthColumns.of(table)
     labelled = [case for case in outside_test(table) if case.id in chosen and truth.of_case(case)]

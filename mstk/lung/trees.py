@@ -10,7 +10,7 @@ import safetensors.numpy
 from numpy.typing import NDArray
 from scipy.special import expit
 
-from mstk.files import atomic
+from mstk.writing import atomic
 
 TREES_FILE = "trees.safetensors"
 _PLACES_AT_ONCE = 2**20

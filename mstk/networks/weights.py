@@ -8,8 +8,8 @@ from torch import nn
 
 from mstk.config.model import Model
 from mstk.errors import InputError
-from mstk.files import atomic
 from mstk.networks.unet import Architecture, Weights, load_unet
+from mstk.writing import atomic
 
 _NOTE = "mstk"
 

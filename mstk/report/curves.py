@@ -7,9 +7,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from mstk.files import save_figure
 from mstk.metrics.calibration import Reliability
 from mstk.metrics.retention import Retention
+from mstk.writing import save_figure
 
 _PANELS = {"ndsc": ("voxels", "nDSC"), "lesion_f1": ("lesions", "Lesion F1")}
 _PANELS |= {"patient_dsc": ("scans", "DSC")}

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from mstk.files import save_figure
+from mstk.writing import save_figure
 
 EXAMPLES_FILE = "examples.png"
 _COLOURS = ("#00e5ff", "#ffd400", "#ff4fd8", "#5cff5c", "#ff7b1c", "#8c9bff")

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
 from mstk.arrays.tables import Table, select
-from mstk.files import save_figure
+from mstk.writing import save_figure
 
 _SHOWN, _LONGEST_NAME = 12, 70
 _COLOURS = {"raises": "#c0504d", "lowers": "#4477aa", "test": "#ee7733"}

@@ -7,10 +7,10 @@ import numpy as np
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from mstk.files import save_figure
 from mstk.images.geometry import bounding_box
 from mstk.metrics.calibration import Reliability
 from mstk.metrics.summary import Summary
+from mstk.writing import save_figure
 
 _SHOWN_FEATURES, _LONGEST_NAME = 15, 36
 

@@ -8,8 +8,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from mstk.files import save_figure
 from mstk.images.geometry import Grid, bounding_box
+from mstk.writing import save_figure
 
 _LONGEST_SIDE = 256
 _PLANES = (("P", "A"), ("L", "R"), ("L", "R"))

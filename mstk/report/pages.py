@@ -10,9 +10,9 @@ from urllib.parse import quote
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from mstk import __version__
-from mstk.files import atomic, write_text
 from mstk.report.content import DOUBTFUL_DDU, CohortPage, Scan, ScanPage
 from mstk.report.viewer import OVERLAYS
+from mstk.writing import atomic, write_text
 
 INDEX_FILE, SCANS_FOLDER, ASSETS_FOLDER = "index.html", "scans", "assets"
 _ASSETS = Path(__file__).with_name(ASSETS_FOLDER)

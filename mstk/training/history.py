@@ -6,7 +6,7 @@ from pathlib import Path
 
 from mstk.cases.sheets import write_sheet
 from mstk.config.recipe import Recipe
-from mstk.files import save_figure
+from mstk.writing import save_figure
 
 LOG_FILE, FIGURE_FILE = "training_log.csv", "learning_curves.png"
 

@@ -143,8 +143,7 @@ def test_orphans_and_twins_are_named(tmp_path, caplog):
 
 def test_a_folder_of_scans_with_a_screenshot_is_no_set_of_photographs(tmp_path):
     (touch(tmp_path, "qc.png") / "t1.nii.gz").touch()
-    with pytest.raises(InputError, match="Give a case table"):
-        read_cases(tmp_path)
+    assert [case.cells for case in read_cases(tmp_path).cases] == [{"id": "t1", "t1": "t1.nii.gz"}]
 
 
 @pytest.mark.parametrize(("count", "sizes"), [(2594, [2075, 259, 260]), (10, [8, 1, 1])])
