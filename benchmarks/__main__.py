@@ -8,7 +8,9 @@ from pathlib import Path
 from benchmarks import (
     explanation,
     gpu,
+    lung,
     matching,
+    nodule_networks,
     planar,
     prediction,
     radiomics,
@@ -29,6 +31,8 @@ SUITES = {
     "explanation": explanation.run,
     "report": report.run,
     "stains": stains.run,
+    "lung": lung.run,
+    "nodules": nodule_networks.run,
     "gpu": gpu.run,
 }
 
@@ -44,7 +48,7 @@ def main() -> None:
         parser.error("set MSTK_DATA to the data folder that docs/development.md describes")
     apart(describe_machine)
     with tempfile.TemporaryDirectory() as scratch:
-        work = options.work or Path(scratch)
+        work = (options.work or Path(scratch)).resolve()
         work.mkdir(parents=True, exist_ok=True)
         for name, run in SUITES.items():
             if options.only in (None, name):

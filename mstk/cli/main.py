@@ -1,5 +1,6 @@
 """The command line. Each command imports its job when it runs, so that `--help` answers at once."""
 
+import gc
 from collections.abc import Callable
 from typing import Annotated
 
@@ -9,6 +10,8 @@ from typer import Option
 from mstk import __version__
 from mstk.cli import checks, explanations, lung, measures, models, predictions, reviews, stains
 from mstk.cli.console import stop_cleanly_on_sigterm
+
+_OBJECTS_PER_COLLECTION = 50_000
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -63,4 +66,10 @@ app.add_typer(lung.app, name="lung")
 def main() -> None:
     """Run the command line."""
     stop_cleanly_on_sigterm()
-    app(prog_name="mstk")
+    # Importing torch makes a million lasting objects. Searching them for cycles, again and again
+    # and once more at the exit, would take a second.
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    try:
+        app(prog_name="mstk")
+    finally:
+        gc.freeze()

@@ -14,6 +14,7 @@ from nibabel.spatialimages import HeaderDataError
 from numpy.typing import NDArray
 
 from mstk.errors import InputError
+from mstk.parallel import in_parallel
 
 Box = tuple[slice, ...]
 
@@ -25,6 +26,7 @@ _SAME_PLACE_QFORM_VOXELS = 0.25
 # A spacing this close to the network's is not worth the blur of resampling.
 _SAME_SPACING = 0.02
 _LARGEST_ZOOM, _MOST_RESAMPLED_VOXELS = 30, 2**30
+_MANY_VALUES, _CACHED_VALUES = 2**23, 2**18
 _MM_PER_UNIT_CODE = {1: 1000.0, 3: 0.001}  # NIfTI's codes for metres and micrometres
 
 
@@ -300,6 +302,34 @@ def resample(volume: NDArray, shape: Sequence[int]) -> NDArray[np.float32]:
     An axis that shrinks gets a triangle filter as wide as its new voxels, so that no old voxel
     is skipped. This equals Pillow's bilinear resize, in any number of dimensions.
     """
+    outer = int(np.argmax(np.abs(volume.strides) * np.greater(volume.shape, 1)))
+    inner = [volume.shape[axis] if axis == outer else side for axis, side in enumerate(shape)]
+    if (
+        volume.ndim < 3
+        or max(volume.size, math.prod(shape)) < _MANY_VALUES
+        or tuple(inner) == volume.shape
+    ):
+        return _resample(volume, shape)
+    # A few slices at a time stay in the cache while they are transposed.
+    if shape[outer] > volume.shape[outer] and math.prod(inner) < volume.size:
+        return _resample(_resample_slices(volume, inner, outer), shape)
+    across = [shape[axis] if axis == outer else side for axis, side in enumerate(volume.shape)]
+    return _resample_slices(_resample(volume, across), shape, outer)
+
+
+def _resample_slices(volume: NDArray, shape: Sequence[int], outer: int) -> NDArray[np.float32]:
+    result = np.empty_like(volume, np.float32, shape=shape)
+    step = _CACHED_VALUES * shape[outer] // max(volume.size, result.size) + 1
+
+    def fill(start: int) -> None:
+        part = (*[slice(None)] * outer, slice(start, start + step))
+        result[part] = _resample(volume[part], result[part].shape)
+
+    in_parallel(fill, range(0, shape[outer], step))
+    return result
+
+
+def _resample(volume: NDArray, shape: Sequence[int]) -> NDArray[np.float32]:
     result = volume.astype(np.float32, copy=False)
     # Shrinking axes go first. Otherwise this order leaves the result laid out like the volume.
     for axis in np.lexsort((np.abs(volume.strides), np.greater(shape, volume.shape))):

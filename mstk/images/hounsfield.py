@@ -8,7 +8,7 @@ PADDING = -1024.0
 
 _AIR, _LEAST_AIR_SHARE = (-1100, -800), 0.05
 _TISSUE, _LEAST_TISSUE_SHARE = (-200, 300), 0.002
-_SAMPLED_SIDE = 48
+_SAMPLED_SIDE, _CACHED_VALUES = 48, 2**17
 _WATER = 1e-6
 
 
@@ -22,6 +22,7 @@ def is_hounsfield(values: NDArray) -> bool:
 
 def tidy(values: NDArray[np.float32]) -> None:
     """Turn padding into air, and move water just off 0, which would mean outside the scan."""
-    np.maximum(values, PADDING, out=values)
     flat = values.ravel(order="K")
-    flat[flat == 0] = _WATER
+    for start in range(0, len(flat), _CACHED_VALUES):
+        part = flat[start : start + _CACHED_VALUES]
+        np.maximum(part, PADDING, out=part)[part == 0] = _WATER

@@ -4,8 +4,10 @@ Only the voxels inside the scan are stored. Each float32 is split into its four 
 byte plane is deflated apart: exponents repeat, and the two low planes of bfloat16 outputs are 0.
 """
 
+import itertools
+import json
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +16,6 @@ from typing import Any, Self
 import nibabel as nib
 import numpy as np
 import safetensors
-import safetensors.numpy
 from isal import isal_zlib
 from numpy.typing import NDArray
 
@@ -24,7 +25,7 @@ from mstk.images.nifti import DeflateError, geometry_header
 
 SUFFIX = ".safetensors"
 _FORMAT = {"format": "mstk-member-logits-1"}
-_PHOTOGRAPH = "photograph"
+_PHOTOGRAPH, _ENTRY_BYTES = "photograph", 128
 _HEADERS = {kind.sizeof_hdr: kind for kind in (nib.Nifti1Header, nib.Nifti2Header)}
 
 
@@ -54,16 +55,21 @@ class MemberLogits:
     def write(self, path: Path) -> None:
         """Write the file."""
         tensors: dict[str, NDArray] = {
-            "header": np.frombuffer(geometry_header(self.grid).binaryblock, np.uint8),
             "shape": np.array(self.logits.shape, np.int64),
+            **(
+                {_PHOTOGRAPH: np.array(self.support.shape, np.int64)}
+                if self.grid.is_photograph
+                else {}
+            ),
+            "header": np.frombuffer(geometry_header(self.grid).binaryblock, np.uint8),
             "support": _deflate(np.packbits(self.support)),
         }
-        if self.grid.is_photograph:
-            tensors[_PHOTOGRAPH] = np.array(self.support.shape, np.int64)
-        for member, logits in enumerate(self.logits):
-            for plane, values in enumerate(_byte_planes(logits)):
-                tensors[f"logits.{member}.{plane}"] = _deflate(values)
-        path.write_bytes(safetensors.numpy.save(tensors, _FORMAT))
+        planes = (
+            (f"logits.{member}.{plane}", _deflate(values))
+            for member, logits in enumerate(self.logits)
+            for plane, values in enumerate(_byte_planes(logits))
+        )
+        _save(path, itertools.chain(tensors.items(), planes), len(tensors) + 4 * len(self.logits))
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -91,6 +97,23 @@ def read_outputs(path: Path) -> int:
     """The outputs per member in a file made by `MemberLogits.write`."""
     with _opened(path) as file:
         return int(file.get_tensor("shape")[1])
+
+
+def _save(path: Path, tensors: Iterable[tuple[str, NDArray]], count: int) -> None:
+    """As safetensors would, but one tensor at a time: all together are as large as the logits.
+
+    The format allows spaces after the header, so room is left for it.
+    """
+    header: dict[str, Any] = {"__metadata__": _FORMAT}
+    room, end = (count + 1) * _ENTRY_BYTES, 0
+    with path.open("wb") as stream:
+        stream.seek(8 + room)
+        for name, tensor in tensors:
+            offsets = [end, end := end + stream.write(tensor.data)]
+            kind = {"uint8": "U8", "int64": "I64"}[tensor.dtype.name]
+            header[name] = {"dtype": kind, "shape": tensor.shape, "data_offsets": offsets}
+        stream.seek(0)
+        stream.write(room.to_bytes(8, "little") + json.dumps(header).ljust(room).encode())
 
 
 @contextmanager

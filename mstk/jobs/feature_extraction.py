@@ -176,7 +176,7 @@ class _CohortLesions:
 
     def check(self) -> None:
         """Check every file from its header, and find the classes."""
-        self._files = self.cohort.run("Checking", self._check)
+        self._files = self.cohort.check(self._check)
         found = self._classes or classes_of_predictions(self.cohort, self._files, self._truth)
         self.run = self.run.model_copy(update={"classes": found})
 

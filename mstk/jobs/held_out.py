@@ -91,7 +91,7 @@ def predicted(
 
     def predict(assigned: Assignment, scratch: Path) -> dict[str, HeldOutCase]:
         model, cohort = assigned.model.untuned(), Cohort(assigned.cases, progress, strict=True)
-        checked = cohort.run("Checking", lambda case: check_case(case, model, truth))
+        checked = cohort.check(lambda case: check_case(case, model, truth))
         files = {name: scratch / f"{number}{SUFFIX}" for number, name in enumerate(checked)}
 
         def store(case: Case) -> HeldOutCase:

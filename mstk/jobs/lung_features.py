@@ -82,7 +82,7 @@ def lung_features(
 
     run = stored.run.model_copy(update={"kind": _KIND, "lung_features": feature_set})
     cohort, finished = Cohort(table.cases, progress), FinishedCases(folder, table.cases, run)
-    checked = cohort.run("Checking", check)
+    checked = cohort.check(check)
     rows = cohort.run("Measuring", measure)
     finished.report()
     start_run(folder, run, table, [FEATURES_FILE])

@@ -52,7 +52,7 @@ def lung_masks(
         inputs=table.files(),
     )
     cohort = Cohort(table.cases, progress)
-    images = cohort.run("Checking", lambda case: CaseImages.on_grid_of(case, column))
+    images = cohort.check(lambda case: CaseImages.on_grid_of(case, column))
     start_run(folder, continued_run(None, "lung masks", {}, None, None, None), table, [])
 
     def find(case: Case) -> Row:

@@ -86,7 +86,7 @@ def uncertainty(
         return source
 
     cohort = Cohort(table.cases, progress)
-    sources = cohort.run("Checking", check)
+    sources = cohort.check(check)
     images = {name: source.images for name, source in sources.items()}
     run = run.model_copy(
         update={"classes": known or find_classes(cohort, images, sources, truth, masks=False)}

@@ -84,7 +84,7 @@ def predict(
     run = run_of(settings, settings.fingerprint(folder), backend).model_copy(update={"maps": maps})
     results = ResultsFolder(Path(out), table, run, table.files(without=RESULT_COLUMNS))
     truth_columns, cohort = TruthColumns.of(table), Cohort(table.cases, progress)
-    checked = cohort.run("Checking", lambda case: check_case(case, settings, truth_columns))
+    checked = cohort.check(lambda case: check_case(case, settings, truth_columns))
     learned = settings.learned_scans
 
     def segment(case: Case) -> CaseResult:

@@ -92,7 +92,7 @@ def report(
         )
 
     cohort = Cohort(stored.cases, progress)
-    checked = cohort.run("Checking", check)
+    checked = cohort.check(check)
     listed = CaseTable.read(folder).cases if ours and (folder / TABLE_FILE).is_file() else ()
     earlier = set(folder_names([case.id for case in listed]).values())
     earlier -= {finished.names[name] for name in checked}

@@ -67,7 +67,7 @@ def segment(
     from mstk.networks.backend import Backend
 
     backend, cohort = Backend.choose(device, precision), Cohort(table.cases, progress)
-    checked = cohort.run("Checking", lambda case: check_case(case, settings))
+    checked = cohort.check(lambda case: check_case(case, settings))
 
     def write(case: Case) -> tuple[Path, ...]:
         grid = checked[case.id].grid

@@ -61,8 +61,7 @@ def new_unet(
 
 def load_unet(architecture: Architecture, weights: Weights) -> nn.Module:
     """A network in evaluation mode, with a copy of `weights`. `RuntimeError` if they do not fit."""
-    with torch.device("meta"):
-        network = _build(architecture)
+    network = _build(architecture)  # On the meta device, some initialisers import a compiler.
     single = {k: v.float() if v.is_floating_point() else v for k, v in weights.items()}
     network.load_state_dict({key: value.clone() for key, value in single.items()}, assign=True)
     return network.eval()
