@@ -20,20 +20,21 @@ from mstk.writing import atomic
 _MARK = "model-labelled by mstk, checksum "
 
 
-def write_signed(path: Path, mask: NDArray[np.uint8], grid: Grid) -> None:
-    """Write a mask atomically, as a PNG or a NIfTI file."""
+def write_signed(path: Path, mask: NDArray[np.uint8], grid: Grid, origin: str = "") -> None:
+    """Write a mask atomically, as a PNG or a NIfTI file. `origin` is up to 32 letters or digits."""
     with atomic(path) as scratch:
         if grid.is_photograph:
-            write_png(scratch, mask, _signature(mask))
+            write_png(scratch, mask, f"{_signature(mask)} {origin}".strip())
         else:
-            write_nifti(scratch, mask, grid, _signature(mask))
+            write_nifti(scratch, mask, grid, f"{_signature(mask)} {origin}".strip())
 
 
-def is_signed(path: Path) -> bool:
-    """Whether a file holds a mask as `write_signed` left it."""
+def is_signed(path: Path, origin: str = "") -> bool:
+    """Whether a file holds a mask as `write_signed` left it, with any `origin` given."""
     try:
         file = open_image(path)
-        return file.note.startswith(_MARK) and file.note == _signature(file.read())
+        is_marked = file.note.startswith(_MARK) and file.note.endswith(origin)
+        return is_marked and file.note.startswith(_signature(file.read()))
     except InputError:
         return False
 

@@ -24,7 +24,7 @@ class FinishedCases:
     """The records of the output `folder`, for a job whose `settings` show all in their repr."""
 
     def __init__(self, folder: Path, cases: Sequence[Case], *settings: object) -> None:
-        self._folder, self._settings = folder, _digest(__version__, *settings)
+        self._folder, self._settings = folder, digest(*settings)
         self.names: Mapping[str, str] = folder_names([case.id for case in cases])
         self._reused: list[str] = []
 
@@ -42,7 +42,7 @@ class FinishedCases:
         files among `outputs` must be unchanged. One that the user has changed is kept beside it.
         """
         path = self._folder / STATE_FOLDER / "finished" / f"{self.names[case.id]}.json"
-        key = _digest(self._settings, case.id, details, image_fingerprint(inputs))
+        key = digest(self._settings, case.id, details, image_fingerprint(inputs))
         if earlier := _read(path):
             found = self._checksums(earlier["files"])
             if (earlier["key"], earlier["files"]) == (key, found):
@@ -69,8 +69,9 @@ class FinishedCases:
         logger.warning("%s was changed after mstk wrote it, and is kept as %s.", path, kept.name)
 
 
-def _digest(*parts: object) -> str:
-    return hashlib.sha256(repr(parts).encode(errors="replace")).hexdigest()
+def digest(*parts: object) -> str:
+    """Identifies some settings, under this version of mstk."""
+    return hashlib.sha256(repr((__version__, parts)).encode(errors="replace")).hexdigest()
 
 
 def _read(path: Path) -> dict[str, Any] | None:

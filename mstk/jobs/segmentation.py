@@ -17,14 +17,18 @@ from mstk.config.model import Model
 from mstk.errors import InputError, some_of
 from mstk.files import PathLike
 from mstk.images import nifti, pictures
+from mstk.images.formats import image_fingerprint
 from mstk.images.signed import is_signed, write_signed
-from mstk.jobs.case_logits import check_case, open_model
+from mstk.jobs.case_logits import check_case, open_model, run_of
 from mstk.jobs.case_masks import class_masks
 from mstk.jobs.cohort import Cohort
 from mstk.jobs.familiarity import Traits, warn_if_unlike
+from mstk.jobs.finished import digest
 from mstk.jobs.model_options import with_options
 from mstk.progress import Progress, no_progress
 from mstk.writing import check_output
+
+_ORIGIN_DIGITS = 16
 
 
 @dataclass(frozen=True)
@@ -69,14 +73,19 @@ def segment(
     backend, cohort = Backend.choose(device, precision), Cohort(table.cases, progress)
     checked = cohort.check(lambda case: check_case(case, settings))
 
+    run = digest(run_of(settings, settings.fingerprint(folder), backend))
+
     def write(case: Case) -> tuple[Path, ...]:
-        grid = checked[case.id].grid
+        scans = image_fingerprint(map(case.path, settings.channels))
+        grid, origin = checked[case.id].grid, digest(run, scans)[:_ORIGIN_DIGITS]
+        if all(is_signed(path, origin) for path in files[case.id]):
+            return files[case.id]
         scan, members = run_model(checked[case.id])
         if not grid.is_photograph:
             warn_if_unlike(case.id, settings, Traits.of(scan, grid, settings.preprocessing))
         masks = class_masks(members, settings.mask)
         for path, mask in zip(files[case.id], masks, strict=True):
-            write_signed(path, mask * np.uint8(255 if grid.is_photograph else 1), grid)
+            write_signed(path, mask * np.uint8(255 if grid.is_photograph else 1), grid, origin)
         return files[case.id]
 
     with open_model(settings, folder, backend) as run_model:

@@ -69,6 +69,18 @@ def test_other_jobs_skip_unchanged_cases_too(results, tmp_path, caplog, job):
     assert "3 case(s) had not changed" in caplog.text
 
 
+def test_segment_skips_masks_that_are_current(model, tmp_path):
+    make_cohort(tmp_path)
+    times = []
+    for changed in (None, None, "s1"):
+        if changed:
+            save(tmp_path / changed / "flair.nii.gz", blob_scan(9)[0])
+        jobs.segment(model, tmp_path)
+        times.append(stamps(tmp_path, "flair_1_seg.nii.gz"))
+    assert times[0] == times[1]
+    assert [name for name in times[1] if times[2][name] != times[1][name]] == ["s1"]
+
+
 def test_a_second_writer_is_refused(model, cohort, results, tmp_path):
     def meddle(task, done, *_):
         if (task, done) == ("Predicting", 1):
