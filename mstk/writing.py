@@ -48,6 +48,9 @@ def check_output(
         raise InputError(f"{existing} is a file. Give --out a folder.")
     if not os.access(existing, os.W_OK):
         raise InputError(f"{existing} cannot be written to. Choose another --out folder.")
+    inputs = list(inputs)
+    if folder.is_dir() and any(path.is_dir() and path.samefile(folder) for path in inputs):
+        raise InputError(f"{folder} is the folder of the inputs. Give --out a folder of its own.")
     if (claims := _claims.get()) and folder.resolve() not in claims[1]:
         claims[0].enter_context(_claimed(folder))
         claims[1].add(folder.resolve())
@@ -74,7 +77,7 @@ def scratch_for(folder: Path) -> Iterator[Path]:
         folder.parent.mkdir(parents=True, exist_ok=True)
         real = folder.resolve()
         claimed = next(filter(None, map(_scratch_of.get, (real, *real.parents))), None)
-        nearby = claimed or (folder if folder.is_dir() else folder.parent)
+        nearby = claimed or (real if real.is_dir() else real.parent)
         with tempfile.TemporaryDirectory(prefix=".partial-", dir=nearby) as name:
             yield Path(name)
 

@@ -12,7 +12,7 @@ from mstk.errors import InputError
 from mstk.files import read_text
 
 _FILE, _CHANNEL = "dataset.json", re.compile(r"(.+)_(\d{4})")
-_SPLITS = {"Tr": "train", "Ts": "test"}
+_SPLITS = {"Tr": "train", "Va": "val", "Ts": "test"}
 
 
 def is_decathlon(folder: Path) -> bool:
@@ -23,23 +23,24 @@ def is_decathlon(folder: Path) -> bool:
 def name_decathlon(folder: Path) -> Iterator[Named]:
     """nnU-Net numbers a file for each channel. The Decathlon stacks them, in the column `input`."""
     channels = _channel_names(folder / _FILE)
-    for ending, split in _SPLITS.items():
-        files = {
-            kind: [p for p in sorted(folder.glob(f"{kind}{ending}/[!.]*")) if is_image_name(p.name)]
-            for kind in ("images", "labels")
-        }
-        labelled = {image_stem(path.name) for path in files["labels"]}
-        for path in files["images"] + files["labels"]:
-            name, kind = image_stem(path.name), "label"
-            if path.parent.name.startswith("images"):
-                kind = next(iter(channels.values())) if len(channels) == 1 else LIST_CHANNEL
-                if name not in labelled and (found := _CHANNEL.fullmatch(name)):
-                    if (number := int(found[2])) not in channels:
-                        raise InputError(
-                            f"{path} is channel {number}, which {_FILE} lacks. Add it."
-                        )
-                    name, kind = found[1], channels[number]
-            yield Named(path.relative_to(folder), (name,), name, split, kind)
+    files = {
+        path: split
+        for ending, split in _SPLITS.items()
+        for kind in ("images", "labels")
+        for path in sorted(folder.glob(f"{kind}{ending}/[!.]*"))
+        if is_image_name(path.name)
+    }
+    images = {p: _CHANNEL.fullmatch(image_stem(p.name)) for p in files if "images" in p.parent.name}
+    labelled = {image_stem(path.name) for path in files if path not in images}
+    is_numbered = all(found and found[0] not in labelled for found in images.values())
+    stacked = next(iter(channels.values())) if len(channels) == 1 else LIST_CHANNEL
+    for path, split in files.items():
+        name, kind = image_stem(path.name), stacked if path in images else "label"
+        if is_numbered and (found := images.get(path)):
+            if (number := int(found[2])) not in channels:
+                raise InputError(f"{path} is channel {number}, which {_FILE} lacks. Add it.")
+            name, kind = found[1], channels[number]
+        yield Named(path.relative_to(folder), (name.lower(),), name, split, kind)
 
 
 def _channel_names(path: Path) -> dict[int, str]:
@@ -53,7 +54,7 @@ def _channel_names(path: Path) -> dict[int, str]:
         raise InputError(
             f"{path} has no 'channel_names' or 'modality' by number. Add them."
         ) from None
-    if "ignore" in described.get("labels", ()):
+    if "ignore" in (described.get("labels") or ()):
         raise InputError(
             f"{path} has an 'ignore' label, which would be learned as a class. Save those voxels "
             "as masks of their own, in the 'ignore' column of a case table."

@@ -23,6 +23,7 @@ KEY_COLUMNS = ("id", "subject", "split", "class", "lesion")
 _MISSING = frozenset(("", "na", "n/a", "#n/a", "nan", "null", "none", "-", "."))
 _TOTALS = ("total", "sum", "mean", "average")
 _TRUTH_VALUES = {"false": 0, "no": 0, "true": 1, "yes": 1}
+_BARE_ID = re.compile(r"\w\S*")
 _POINTED = re.compile(r"[+-]?\d*\.\d+(e[+-]?\d+)?", re.IGNORECASE)
 _NUMBER_LIKE = re.compile(r"[+-]?\d[\d.,' ]*%?")
 
@@ -132,7 +133,7 @@ def _data_rows(
         line: cells
         for line, cells in sheet.rows.items()
         if cells[id_index].lower() not in _TOTALS
-        and (sum(map(bool, cells)) > 1 or (per_patient and len(cells[id_index].split()) == 1))
+        and (sum(map(bool, cells)) > 1 or (per_patient and _BARE_ID.fullmatch(cells[id_index])))
     }
     if not rows:
         thing = "patient" if per_patient else "lesion"

@@ -7,11 +7,12 @@ from pathlib import Path
 
 from mstk.cases import naming
 from mstk.cases.decathlon import is_decathlon, name_decathlon
-from mstk.cases.pairing import Named, name_volumes
+from mstk.cases.pairing import Named, derived_scans, name_volumes
 from mstk.cases.sheets import read_sheet
 from mstk.cases.table import (
     CLASS_PREFIX,
     MASK_COLUMNS,
+    NEGATIVES,
     RESULT_COLUMNS,
     TEXT_COLUMNS,
     Case,
@@ -23,6 +24,7 @@ from mstk.errors import InputError, some_of
 from mstk.images.signed import is_signed
 
 _PARTICIPANTS, _PARTICIPANT = "participants.tsv", "participant_id"
+_RESERVED = (*TEXT_COLUMNS, *MASK_COLUMNS, *RESULT_COLUMNS, NEGATIVES)
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,7 @@ class Layout:
     orphans: Sequence[str] = ()
     clashes: Sequence[str] = ()
     unsure_truth: str | None = None
+    left_out: Sequence[Path] = ()
 
 
 def infer_layout(folder: Path, truth: str | None = None) -> Layout | None:
@@ -44,6 +47,8 @@ def infer_layout(folder: Path, truth: str | None = None) -> Layout | None:
     named = list(name_decathlon(folder)) if is_decathlon(folder) else name_volumes(folder)
     # What `mstk segment` has written beside a scan is no truth.
     named = [n for n in named if not ("_seg." in n.file.name and is_signed(folder / n.file))]
+    derived = set(derived_scans(named))
+    named = [each for each in named if each not in derived]
     if not named:
         return None
     columns, unsure = _columns(folder, sorted({each.kind for each in named}), truth)
@@ -67,17 +72,20 @@ def infer_layout(folder: Path, truth: str | None = None) -> Layout | None:
                 listed = some_of(folder / file for file in files)
                 clashes.append(f"{name}: its '{column}' could be any of {listed}. Keep one.")
         cases.append(cells)
-    return Layout(_table(folder, _with_participants(folder, cases)), orphans, clashes, unsure)
+    spellings: dict[str, str] = {}
+    for cells in cases:
+        cells["subject"] = spellings.setdefault(cells["subject"].lower(), cells["subject"])
+    table = _table(folder, _with_participants(folder, cases))
+    return Layout(table, orphans, clashes, unsure, sorted(each.file for each in derived))
 
 
 def _columns(
     folder: Path, kinds: Sequence[str], truth: str | None
 ) -> tuple[dict[str, str], str | None]:
     """Each kind's column, and what to say if the truth is in doubt."""
-    reserved = (*TEXT_COLUMNS, *MASK_COLUMNS, *RESULT_COLUMNS)
     columns = {
         kind: naming.fixed_column(kind)
-        or (f"mask_{kind}" if kind in reserved or kind.startswith(CLASS_PREFIX) else kind)
+        or (f"mask_{kind}" if kind in _RESERVED or kind.startswith(CLASS_PREFIX) else kind)
         for kind in kinds
     }
     candidates = naming.truth_candidates(kinds)
@@ -108,9 +116,9 @@ def _ids(folder: Path, groups: Sequence[Sequence[Named]]) -> list[str]:
 
 
 def _subject(case_id: str, scan: Named) -> str:
-    """Each split may number its people anew, but a BIDS subject is the same in all."""
-    person = naming.subject_of(scan.id)
-    return person if person != scan.id or person.startswith("sub-") else case_id
+    """Each split may count its people from 1. Any other name is one person in all."""
+    person, is_prefixed = naming.subject_of(scan.id), case_id == f"{scan.split}-{scan.id}"
+    return person if person != scan.id or (is_prefixed and not scan.is_numbered) else case_id
 
 
 def _with_participants(folder: Path, cases: Sequence[dict[str, str]]) -> Sequence[dict[str, str]]:
@@ -118,14 +126,28 @@ def _with_participants(folder: Path, cases: Sequence[dict[str, str]]) -> Sequenc
     if not (folder / _PARTICIPANTS).is_file():
         return cases
     sheet = read_sheet(folder / _PARTICIPANTS, key=_PARTICIPANT)
-    names = [name.lower() for name in sheet.columns]
-    rows = [dict(zip(names, cells, strict=True)) for cells in sheet.rows.values()]
-    people = {row.pop(_PARTICIPANT): row for row in rows}
+    names, people = [name.lower() for name in sheet.columns], dict[str, dict[str, str]]()
+    for line, row in sheet.rows.items():
+        described = dict(zip(names, ("" if cell == "n/a" else cell for cell in row), strict=True))
+        if people.setdefault(_person(described.pop(_PARTICIPANT)), described) != described:
+            raise InputError(
+                f"{folder / _PARTICIPANTS}, line {line}: this repeats a participant. Remove it."
+            )
+    if "split" in names and not any(_person(cells["subject"]) in people for cells in cases):
+        raise InputError(
+            f"{folder / _PARTICIPANTS} gives splits, but to none of the scans. Check its ids."
+        )
     for cells in cases:
-        for name in (name for name in names if name != _PARTICIPANT):
-            cell = people.get(cells["subject"], {}).get(name, "").replace("n/a", "")
-            cells[name] = cells.get(name) or (split_name(cell) if name == "split" else cell)
+        described = people.get(_person(cells["subject"]), {})
+        cells["split"] = cells["split"] or split_name(described.get("split", ""))
+        for name in (name for name in names if name not in (_PARTICIPANT, "split")):
+            is_taken = name in cells or name in _RESERVED or name.startswith(CLASS_PREFIX)
+            cells[f"participant_{name}" if is_taken else name] = described.get(name, "")
     return cases
+
+
+def _person(name: str) -> str:
+    return name.lower().removeprefix("sub-")
 
 
 def _table(folder: Path, rows: Sequence[Mapping[str, str]]) -> CaseTable:

@@ -1,6 +1,8 @@
 """LUNA16's tables of places in scans: nodules, excluded findings, candidates and detections."""
 
+import logging
 import math
+import re
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -15,9 +17,12 @@ from mstk.errors import InputError, some_of
 from mstk.files import read_text, require_file
 from mstk.images.geometry import Grid, swap_lps
 
+logger = logging.getLogger(__name__)
+
 SCAN, COORDINATES = "seriesuid", ("coordX", "coordY", "coordZ")
 DIAMETER, CLASS, PROBABILITY = "diameter_mm", "class", "probability"
 _UNKNOWN_DIAMETER_MM = 10.0
+_PLAIN_ID = re.compile(r"\S*\d\S*")
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,9 +53,17 @@ def read_marks(path: Path, column: str) -> Mapping[str, Marks]:
 
 
 def read_scan_ids(path: Path) -> list[str]:
-    """The ids of a file with one on each line, such as seriesuids.csv."""
-    cells = (line.strip(' \t",;') for line in read_text(path).splitlines())
-    return list(dict.fromkeys(cell for cell in cells if cell and cell.lower() not in (SCAN, "id")))
+    """The ids at the start of a file's lines, as in seriesuids.csv.
+
+    If most have a digit and no space, lines that are otherwise are titles or notes.
+    """
+    cells = (re.split("[,;\t]", line)[0].strip(' "') for line in read_text(path).splitlines())
+    ids = [cell for cell in dict.fromkeys(cells) if cell.lower() not in ("", SCAN, "id", "sep=")]
+    plain = [name for name in ids if _PLAIN_ID.fullmatch(name)]
+    if len(ids) > len(plain) >= len(ids) / 2:
+        logger.warning("%s: taken as no ids: %s.", path, some_of(n for n in ids if n not in plain))
+        return plain
+    return ids
 
 
 def spheres(path: Path, scan: str, grid: Grid, *, on_grid: bool) -> NDArray[np.bool_]:

@@ -3,24 +3,25 @@
 import re
 from collections.abc import Iterable, Sequence
 
-_WORD = re.compile(
-    r"(?<![^\W_])(?:(?:sub|ses|run|acq|ce|rec|echo|inv|part|space|desc|label|res)-)?[^\W_]+", re.I
-)
+_ENTITY = "sub|ses|run|acq|ce|rec|echo|inv|part|mod|space|desc|label|res"
+_WORD = re.compile(rf"(?:img|image|label|mask|seg)(?=\d\d)|(?:(?:{_ENTITY})-)?[^\W_]+", re.I)
 _CONTRAST = re.compile(
     r"(3d|2d)?(flair|t1|t2|pd|t2star|t2s)w?(3d|gd|ce|c|n|f)?|unit1|mp2?rage|uni|swi|dwi|adc|dir|psir"
     r"|stir|ct|pet"
 )
 _IMAGE = re.compile(r"(image|img|scan|volume)s?(tr|ts)?|data|raw")
 _MASK = re.compile(
-    r"(label|mask|lesion|annotation|segmentation|seg)s?(tr|ts)?|(d|gm|wm|sc|lesion)seg|(brain|lesion)masks?"
+    r"(label|mask|lesion|annotation|segmentation|seg)s?(tr|ts)?|msk|(d|gm|wm|sc|lesion)seg|(brain|lesion)masks?"
     r"|gt|truth|groundtruth|consensus|roi|label-\w+"
 )
 _PREDICTED, _PROBABLE = re.compile(r"pred(s|ictions?|icted)?"), re.compile(r"prob(s|ability|seg)?")
 _REGION = re.compile(r"(^|_)(brain_?masks?|(desc_)?brain_mask|fg_mask|roi)($|_)")
+_QUALIFIERS = ("manual", "final", "nifti", "preprocessed", "registered", "resampled", "all")
 _LEADS_MASK = ("brain", "fg", "ground", "desc-brain")
 _VISIT = re.compile(r"ses-\w+|run-\d+|(ses|session|visit|tp|timepoint)\d+|baseline|followup\d*")
 _VISIT_IN_ID = re.compile(
-    r"[_-]?((?<![a-z])(ses-[a-z\d]+|baseline|follow-?up\d*|\d{4}-\d\d-\d\d)"
+    r"[_-]?((?<![a-z])(ses-[a-z\d]+|baseline|follow-?up\d*|(19|20)\d\d-?[01]\d-?[0-3]\d)"
+    r"|(?<=\d[_-])[mv]\d\d?|(?<=-\d{5}-)\d{3}$"  # month or visit; BraTS's time point
     r"|(?<![a-z])(ses|session|visit|tp|timepoint|run)[_-]?\d+)(?![a-z\d])",
     re.I,
 )
@@ -55,8 +56,14 @@ def is_visit(word: str) -> bool:
 
 def is_kind_folder(name: str) -> bool:
     """Whether a folder holds one kind of image for many cases, like `flair` or `labelsTr`."""
-    words = words_of(name)
-    return any(map(is_kind, words)) and all(is_kind(word) or word.isalpha() for word in words)
+    words = shelf_words(name)
+    return bool(words) and all(map(is_kind, words))
+
+
+def shelf_words(name: str) -> list[str]:
+    """The words of a folder's name, less a split and those like "preprocessed"."""
+    words = [word for word in words_of(name) if word not in _QUALIFIERS]
+    return [word for word in words if is_kind(word) or not split_of([word])]
 
 
 def kind_name(words: Iterable[str]) -> str:
@@ -77,7 +84,7 @@ def fixed_column(kind: str) -> str | None:
         return "probability"
     if any(map(_PREDICTED.fullmatch, words)):
         return "prediction"
-    return "roi" if _REGION.search(kind) else None
+    return "roi" if _REGION.search(kind) and "lesion" not in kind else None
 
 
 def mask_kinds(kinds: Iterable[str]) -> list[str]:
@@ -93,8 +100,12 @@ def truth_candidates(kinds: Iterable[str]) -> list[str]:
 
 def split_of(folders: Sequence[str]) -> str:
     """The split that the innermost of these folders to name one names; else an empty text."""
-    found = (s for name in folders[::-1] for s, p in _SPLITS.items() if p.fullmatch(name.lower()))
-    return next(found, "")
+    for name in reversed(folders):
+        bare = "_".join(word for word in words_of(name) if not is_kind(word))
+        for split, pattern in _SPLITS.items():
+            if pattern.fullmatch(name.lower()) or pattern.fullmatch(bare):
+                return split
+    return ""
 
 
 def subject_of(case_id: str) -> str:

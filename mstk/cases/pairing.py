@@ -13,6 +13,7 @@ from mstk.images.formats import VOLUME_SUFFIXES
 
 # BIDS keeps what is no anatomical scan in these, and Shifts each rater's own masks.
 _SKIPPED = {"func", "fmap", "perf", "sourcedata", "code", "individual_annotators"}
+_SKIPPED |= {"fmriprep", "smriprep", "mriqc"}  # Their segmentations are of tissues.
 _DERIVATIVES = "derivatives"
 
 
@@ -25,6 +26,8 @@ class Named:
     id: str
     split: str
     kind: str
+    is_numbered: bool = False
+    """Whether its own name identifies it by a number alone."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +45,9 @@ class _File:
         if is_bids:  # Its file names say all.
             return cls(path, (), "", image_stem(path.name))
         kept = [n for n in folders if naming.is_kind_folder(n) or not naming.split_of([n])]
-        shelf = kept.pop() if kept and naming.is_kind_folder(kept[-1]) else ""
+        shelves = [name for name in kept if naming.is_kind_folder(name)]
+        telling = [name for name in shelves if _shelf_kind(name) != naming.UNNAMED]
+        shelf = (telling or [name for name in kept[-1:] if name in shelves] or [""])[-1]
         own = tuple(name for name in kept if not naming.is_kind_folder(name))
         return cls(path, own, shelf, image_stem(path.name))
 
@@ -58,7 +63,9 @@ class _File:
         parts = [*folders, naming.spelt_as_in(self.stem, added)]
         key = tuple(word for part in parts for word in naming.words_of(part))
         split = naming.split_of(self.path.parts[:-1])
-        return Named(self.path, key, "_".join(filter(None, parts)), split, kind)
+        return Named(
+            self.path, key, "_".join(filter(None, parts)), split, kind, "".join(own).isdecimal()
+        )
 
 
 def name_volumes(root: Path) -> list[Named]:
@@ -69,16 +76,25 @@ def name_volumes(root: Path) -> list[Named]:
         *_on_shelves([f for f in files if f.shelf]),
         *_by_name([f for f in files if not f.shelf]),
     ]
-    raw = {each.kind for each in named if _DERIVATIVES not in each.file.parts}
-    masks = {*naming.mask_kinds(each.kind for each in named)}
-    named = [n for n in named if not raw or _DERIVATIVES not in n.file.parts or n.kind in masks]
-    return _without_needless_runs(named)
+    return _without_needless_runs(each for each in named if "defacemask" not in each.kind)
+
+
+def derived_scans(named: Sequence[Named]) -> list[Named]:
+    """BIDS's derivatives other than masks, if there are raw scans to use instead."""
+    derived = [each for each in named if _DERIVATIVES in each.file.parts]
+    masks = naming.mask_kinds({each.kind for each in derived})
+    return [each for each in derived if each.kind not in masks] * (len(derived) < len(named))
+
+
+def _shelf_kind(name: str) -> str:
+    return naming.kind_name(naming.shelf_words(name))
 
 
 def _volumes_in(root: Path) -> Iterator[Path]:
     for folder, below, names in walk(root):
-        is_person = any(part.startswith("sub-") for part in folder.parts)
-        below[:] = [n for n in below if n not in _SKIPPED and not (is_person and n == "dwi")]
+        below[:] = [name for name in below if name not in _SKIPPED]
+        if any(name.endswith(".bval") for name in names) and folder.name == "dwi":
+            continue
         volumes = [name for name in names if name.lower().endswith(VOLUME_SUFFIXES)]
         yield from (folder / name for name in volumes)
         others = (root / folder / name for name in names if name not in volumes)
@@ -94,9 +110,14 @@ def _on_shelves(files: Sequence[_File]) -> Iterator[Named]:
     """A word identifies a case if it varies on some shelf, unlike a tag that all files carry."""
 
     def kind_of(file: _File) -> str:
-        kind = naming.kind_name(naming.words_of(file.shelf))
-        contrasts = filter(naming.is_contrast, file.words)
-        return naming.kind_name(contrasts) if kind == naming.UNNAMED else kind
+        """The folder's, unless the file's own name says more."""
+        shelved, own = _shelf_kind(file.shelf), naming.kind_name(filter(naming.is_kind, file.words))
+        if naming.mask_kinds([shelved]):
+            return own if naming.fixed_column(own) and not naming.fixed_column(shelved) else shelved
+        if naming.mask_kinds([own]):
+            return own
+        contrasts = naming.kind_name(filter(naming.is_contrast, file.words))
+        return contrasts if shelved == naming.UNNAMED else shelved
 
     shelves: dict[str, list[set[str]]] = defaultdict(list)
     for file in files:
@@ -117,8 +138,10 @@ def _by_name(files: Sequence[_File]) -> Iterator[Named]:
     """The words before the first that names a kind identify a case, and so do visits."""
     parsed = {file: _split_words(file) for file in files}
     leads = {(file.path.parent, tuple(own)) for file, (own, kind) in parsed.items()}
+    known = {(file.path.parent, tuple(own)) for file, (own, kind) in parsed.items() if kind}
     for file, (own, kind) in parsed.items():
-        if not kind:  # An unknown kind shows in what is left over beside a known case.
+        if not kind and (file.path.parent, tuple(own)) not in known:
+            # An unknown kind shows in what is left over beside a known case.
             starts = (n for n in range(len(own)) if (file.path.parent, tuple(own[:n])) in leads)
             above = {word for name in file.folders for word in naming.words_of(name)}
             inside = [n for n, word in enumerate(own) if word not in above] if file.folders else []

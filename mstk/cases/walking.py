@@ -12,15 +12,20 @@ _OUTPUT_RECORDS = {Run.FILE, Model.FILE, TrainingPlan.FILE}
 
 
 def walk(root: Path) -> Iterator[tuple[Path, list[str], list[str]]]:
-    """`os.walk` in sorted order, with paths from `root`, and following each link once.
+    """`os.walk` in sorted order, with paths from `root`, and following links but no loops.
 
     Hidden files and mstk's own output folders are left out.
     """
-    visited: set[str] = set()
     for folder, below, names in os.walk(root, followlinks=True):
         below[:] = sorted(name for name in below if not name.startswith("."))
-        if _OUTPUT_RECORDS.intersection(names) or (real := os.path.realpath(folder)) in visited:
+        path, inner = Path(folder), Path(folder).relative_to(root)
+        is_loop = any(path.samefile(root / above) for above in inner.parents)
+        if is_loop or any(_is_ours(path / name) for name in _OUTPUT_RECORDS.intersection(names)):
             below.clear()
             continue
-        visited.add(real)
-        yield Path(folder).relative_to(root), below, sorted(n for n in names if n[0] != ".")
+        yield inner, below, sorted(name for name in names if not name.startswith("."))
+
+
+def _is_ours(record: Path) -> bool:
+    with record.open("rb") as stream:
+        return b'"mstk_version"' in stream.read(200)

@@ -1,6 +1,5 @@
 """Reads a folder of DICOM slices as one volume, placed by the slices' own positions."""
 
-import itertools
 import logging
 import os
 import re
@@ -44,7 +43,7 @@ _TAGS = {
 }
 _SAME_PLACE_MM, _SAME_STEP_MM = 0.01, 1e-3
 # As shares of the slice spacing. Headers round positions, and a missing slice doubles a gap.
-_MOST_ERROR, _WIDEST_JOINT = 0.25, 3.5
+_MOST_ERROR, _WIDEST_JOINT = 0.25, 20
 _CONVERT = "Convert it to NIfTI with dcm2niix."
 
 
@@ -205,14 +204,16 @@ def _one_series(path: Path, slices: Sequence[_Slice]) -> list[_Slice]:
 def _one_acquisition(path: Path, slices: list[_Slice]) -> list[_Slice]:
     """Of a CT's acquisitions, the one with most slices and then the latest; unless they join up."""
     groups = _grouped(slices, lambda each: each.tags["acquisition"])
-    if len(groups) == 1 or slices[0].tags["modality"] != "CT":
-        return slices
-    spans = sorted((min(s.height for s in g), max(s.height for s in g)) for g in groups)
-    step = np.median(np.diff(sorted(each.height for each in slices)))
-    joints = (above[0] - below[1] for below, above in itertools.pairwise(spans))
-    if all(_SAME_PLACE_MM < joint < _WIDEST_JOINT * step for joint in joints):
+    is_spread = np.ptp([each.height for each in slices]) > _SAME_PLACE_MM
+    if len(groups) == 1 or slices[0].tags["modality"] != "CT" or not is_spread:
         return slices
     chosen = max(groups, key=lambda group: (len(group), group[0].tags["acquisition"].zfill(12)))
+    step = np.median(np.diff(np.unique([round(each.height, 2) for each in slices])))
+    low, high = min(s.height for s in chosen) - step / 2, max(s.height for s in chosen) + step / 2
+    for group in groups:
+        beyond = np.array([max(low - each.height, each.height - high) for each in group])
+        if np.mean(beyond > 0) > 0.5 and beyond.min() < _WIDEST_JOINT * step:
+            return slices  # It goes on where the other ends, so any gap is a fault.
     logger.warning(
         "%s mixes %d acquisitions. Number %s is used, with %d of the %d slices.",
         *(path, len(groups), chosen[0].tags["acquisition"], len(chosen), len(slices)),

@@ -76,13 +76,15 @@ def check(
     problems += [f"{each.case.id}: {problem}" for each in found for problem in each.problems]
     problems += _unlabelled(table, truth)
     doubts = [f"{each.case.id}: {doubt}" for each in found for doubt in each.doubts]
+    if layout.left_out:
+        doubts.append(f"Left out, as derived images that are no masks: {some_of(layout.left_out)}.")
     doubts += [*repeated, *odd_labels(found)]
     return Checked(_summary(table, chosen, found), tuple(problems), tuple(doubts), file)
 
 
 def _write_table(table: CaseTable, out: Path) -> Path:
     """A table that is there already may have been edited, so it must be the same."""
-    file = out if out.suffix.lower() == ".csv" else out / TABLE_FILE
+    file = out if out.suffix and not out.is_dir() else out / TABLE_FILE
     check_output(file.parent, [], ours=True)
     with scratch_for(file.parent) as scratch:
         table.write(file.parent, [], [{}] * len(table.cases), draft := scratch / file.name)

@@ -1,6 +1,7 @@
 """`mstk lung fit`."""
 
 import logging
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
@@ -26,6 +27,7 @@ from mstk.writing import check_output, sole_writer, staged
 logger = logging.getLogger(__name__)
 
 _TABLES = ("scores.csv", "calibration.csv", "importance.csv", "out_of_fold.csv")
+_ROW_NUMBERS = re.compile(r"unnamed:_[\d.]+|index|level_0|row(_?(id|no|number))?|no\.?|#")
 _FIGURE_FILE = "risk.png"
 _FEWEST_OF_EACH, _SUSPECT_AUC = 5, 0.99
 
@@ -63,18 +65,18 @@ def lung_fit(
 
     given = {"method": method, "restarts": restarts, "seed": seed}
     settings, folder = RiskSettings.parse(given, "The options"), Path(out)
-    table = PatientTable.read(features)
+    table = PatientTable.read(features, labels)
     check_output(
         folder,
         [RiskModel.FILE, TREES_FILE, _FIGURE_FILE, *_TABLES],
         ours=RiskModel.find(folder) is not None,
-        inputs=[table.path, *([Path(labels)] if labels else [])],
+        inputs=table.files,
     )
-    outcomes = table.outcomes(labels)
+    outcomes = table.outcomes()
     rows, (names, x) = _learned_rows(table, outcomes), _features(table, exclude)
     if not len(columns := blend.informative_columns(x[rows])):
         raise InputError(f"{table.path} has no column of numbers that differ. Add features.")
-    patients = blend.Patients(x[:, columns], outcomes == 1, table.table.keys["subject"]).only(rows)
+    patients = blend.Patients(x[:, columns], outcomes == 1, table.subjects).only(rows)
     logger.info("Fitting to %d patients and %d distinct features.", *patients.x.shape)
     risks = blend.cross_validate(patients, settings, progress)
     fitted = blend.fit_blend(patients, settings, partial(progress, "Fitting"))
@@ -121,7 +123,7 @@ def feature_set_of(table: PatientTable) -> LungFeatureSet | None:
 
 
 def _learned_rows(table: PatientTable, outcomes: NDArray) -> NDArray[np.bool_]:
-    subjects, is_test = table.table.keys["subject"], table.table.keys["split"] == "test"
+    subjects, is_test = table.subjects, table.splits == "test"
     rows = ~np.isnan(outcomes) & ~is_test
     if shared := sorted(set(subjects[rows]) & set(subjects[is_test])):
         raise InputError(
@@ -146,6 +148,9 @@ def _features(
     excluded, known = set(map(column_name, options.names(exclude))), table.table.cells
     if unknown := excluded - set(known):
         raise InputError(f"{table.path} has no column {some_of(unknown)}. Correct --exclude.")
+    if numbering := list(filter(_ROW_NUMBERS.fullmatch, known)):
+        logger.info("Left out, as row numbers: %s.", some_of(numbering))
+    excluded.update(numbering)
     offered = [name for name in known if name != OUTCOME and name not in excluded]
     names, x = table.features(offered)
     if texts := sorted(set(offered) - set(names)):

@@ -47,28 +47,29 @@ def lung_risk(
     require_file(folder / TREES_FILE)
     if fingerprint([folder / TREES_FILE]) != settings.trees_fingerprint:
         raise InputError(f"{folder / TREES_FILE} is damaged or another model's. Copy it again.")
-    table = PatientTable.read(features)
+    table = PatientTable.read(features, labels)
     _require_same_features(settings, table)
-    inputs = [table.path, *([Path(labels)] if labels else [])]
-    check_output(file.parent, [file.name], ours=_holds_risks(file), inputs=inputs)
+    check_output(file.parent, [file.name], ours=_holds_risks(file), inputs=table.files)
     rows = np.argsort(table.ids)
     if split is not None:
-        rows = rows[table.table.keys["split"][rows] == split_name(split)]
+        rows = rows[table.splits[rows] == split_name(split)]
         if not len(rows):
             raise InputError(f"{table.path} has no row in the split '{split}'. Correct --split.")
     names, x = table.features(settings.features)
     if texts := sorted(set(settings.features) - set(names)):
         raise InputError(f"{table.path} has text in {some_of(texts)}. Give numbers, or nothing.")
-    outcomes, subjects = table.outcomes(labels)[rows], table.table.keys["subject"][rows]
     risks = Trees.load(folder).predict(x[rows]).clip(settings.least_risk, settings.most_risk)
     by_id = dict(zip(table.ids[rows].tolist(), risks.tolist(), strict=True))
     write_sheet(file, ["id", OUTCOME], ({"id": k, OUTCOME: v} for k, v in by_id.items()))
-    scores = {}
-    if (known := ~np.isnan(outcomes)).any():
-        scores = risk_scores(
-            risks[known], outcomes[known] == 1, subjects[known], settings.prevalence
-        )
-    return Risks(file, by_id, scores)
+    try:
+        outcomes = table.outcomes()[rows]
+    except InputError as error:
+        logger.warning("The risks are not scored. %s", error)
+        return Risks(file, by_id, {})
+    if not (known := ~np.isnan(outcomes)).any():
+        return Risks(file, by_id, {})
+    scored = risks[known], outcomes[known] == 1, table.subjects[rows][known]
+    return Risks(file, by_id, risk_scores(*scored, settings.prevalence))
 
 
 def _require_same_features(model: RiskModel, table: PatientTable) -> None:

@@ -87,7 +87,7 @@ def train(
     parts = [] if folds is None else fold_splits(table, sketch.validation, folds, spare=spare)
     earlier, names = TrainingPlan.find(folder), _file_names(sketch.members, len(parts))
     names += [SPLIT_FILE] * bool(made_splits) + [EXAMPLES_FILE] * (examples != 0)
-    check_output(folder, names, ours=earlier is not None, inputs=[table.source] * bool(made_splits))
+    check_output(folder, names, ours=earlier is not None, inputs=[table.source])
     named = parent.model.channels if parent and channels is None else channels
     data = TrainingData.check(replace(table, cases=split.cases), named, sketch, progress)
     data.require_held_out(parts)

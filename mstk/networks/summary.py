@@ -21,11 +21,11 @@ class Layer:
 @torch.no_grad()
 def list_layers(network: nn.Module, input_shape: Sequence[int]) -> list[Layer]:
     """Run the network on one input of (channels, sides…), and note every layer that acts on it."""
-    layers = []
+    layers: dict[str, Layer] = {}
 
     def note(name: str, layer: nn.Module, _: object, output: torch.Tensor) -> None:
         count = sum(parameter.numel() for parameter in layer.parameters())
-        layers.append(Layer(name, type(layer).__name__, tuple(output.shape[1:]), count))
+        layers.setdefault(name, Layer(name, type(layer).__name__, tuple(output.shape[1:]), count))
 
     hooks = [
         layer.register_forward_hook(partial(note, name))
@@ -35,7 +35,7 @@ def list_layers(network: nn.Module, input_shape: Sequence[int]) -> list[Layer]:
     network(torch.zeros(1, *input_shape))
     for hook in hooks:
         hook.remove()
-    return layers
+    return list(layers.values())
 
 
 def _drops_nothing(layer: nn.Module) -> bool:

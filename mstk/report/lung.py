@@ -58,5 +58,6 @@ def draw_risk(path: Path, bins: Reliability, names: Sequence[str], importance: N
     bars.barh(range(len(shown)), importance[: len(shown)])
     bars.set_yticks(range(len(shown)), shown, parse_math=False)  # The names are the user's.
     bars.invert_yaxis()
+    bars.locator_params("x", nbins=5)
     bars.set(xlabel="Share of the gain of all splits", title="Most important features")
     save_figure(figure, path)

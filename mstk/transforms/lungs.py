@@ -17,7 +17,7 @@ STEP_MM = 2.0
 _VOXEL_ML = STEP_MM**3 / 1000
 _AIR_HU, _LUMEN_HU, _GAS_HU = -500, -900, -985
 _PARTING_HU = -720  # The thin wall between the trachea and a lung is no denser at 2 mm.
-_IN_SLICE = (0, 1)
+_IN_SLICE, _FLAT_HU, _ROOM_HU = (0, 1), 0.1, -910
 _THIN_WALL_MM, _CLOSING_MM, _MARGIN_MM, _CONTEXT_MM = 10.0, 18.0, 4.0, 8.0
 _AIRWAY_MM2, _MIDLINE_MM = 900.0, 25.0
 _SMALLEST_ML, _SHORTEST_MM, _SECOND_LUNG_SHARE = 100.0, 30.0, 0.1
@@ -66,14 +66,28 @@ def find_lungs(hu: NDArray[np.float32], grid: Grid) -> Lungs:
 
 
 def _inner_air(hu: NDArray[np.float32]) -> Mask:
-    """The air that the body encloses in its slice. The edge of the view may close it off too."""
+    """Each slice's regions of air that lie mostly within the body. The view's edge parts them."""
     tissue = hu >= _AIR_HU
     core = cc3d.largest_k(eroded(tissue, 1, _IN_SLICE), 1, connectivity=6) > 0  # The table is thin.
     body = tissue & dilated(core, _THIN_WALL_MM / STEP_MM, _IN_SLICE)
-    unseen = hu < PADDING + 1
-    unseen[[0, -1]] = True
-    edge = dilated(unseen, 1, _IN_SLICE) & body.any(axis=0)
-    return _filled(body | edge) & ~(tissue | edge)
+    is_flat = (hu < PADDING + 1) | (~tissue & (abs(hu - hu[0, 0]) < _FLAT_HU))
+    unseen = ~_filled(~is_flat)
+    unseen[[0, -1]] = unseen[:, [0, -1]] = True
+    regions = _in_slices(~(body | dilated(unseen, 1, _IN_SLICE)))
+    air = (regions > 0) & ~tissue
+    owners, is_between = regions[air], (_between(body, 0) | _between(body, 1))[air]
+    sizes = np.maximum(np.bincount(owners, minlength=regions.max() + 1), 1)
+    inner, mean_hu = (
+        np.bincount(owners, each, len(sizes)) / sizes for each in (is_between, hu[air])
+    )
+    # Little of a badly truncated lung lies within the body, but it is denser than the room.
+    return air & (inner > np.where(mean_hu > _ROOM_HU, 0.05, 0.5))[regions]
+
+
+def _between(mask: Mask, axis: int) -> Mask:
+    """The voxels that have the mask on both sides along an axis."""
+    before, after = (np.logical_or.accumulate(each, axis) for each in (mask, np.flip(mask, axis)))
+    return before & np.flip(after, axis)
 
 
 def _lung_air(hu: NDArray[np.float32], air: Mask) -> Mask:

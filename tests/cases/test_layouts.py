@@ -42,6 +42,12 @@ def rows(table):
         ("images/p{}_flair", "Masks/P{}", "p{}", "flair"),
         ("flair/{}_FLAIR_isovox", "gt/{}_gt_isovox", "{}", "flair"),
         ("UNIT1/sub-{}_ses-01_UNIT1", "gt/sub-{}_ses-01_mask-cl", "sub-{}_ses-01", "unit1"),
+        ("data/p{}_flair", "data/p{}_mask", "p{}", "flair"),
+        ("p{}/raw/flair", "p{}/raw/mask", "p{}", "flair"),
+        ("scan_a{}/flair", "scan_a{}/mask", "scan_a{}", "flair"),
+        ("images/north/{}", "labels/north/{}", "north_{}", "image"),
+        ("train_images/{}", "train_labels/{}", "{}", "image"),
+        ("img/img00{}", "label/label00{}", "00{}", "image"),
         ("north/p{}/ct.mha", "north/p{}/mask.nrrd", "north_p{}", "ct"),
         (
             "sub-{}/ses-a/anat/sub-{}_ses-a_run-1_FLAIR",
@@ -61,6 +67,10 @@ def test_scans_and_masks_pair_by_identifier_and_not_by_order(tmp_path, scan, mas
     expected = {of(name, n): (of(scan, n), of(mask, n)) for n in ("10", "2")}
     assert found == expected | {of(name, "1"): (of(scan, "1"), None)}
     assert [of(mask, "7") in orphan for orphan in layout.orphans] == [True]
+
+
+def test_a_mask_tells_what_belongs_to_the_id(tmp_path):
+    assert list(rows(read_cases(made(tmp_path, "p/p_frame01 p/p_frame01_gt")))) == ["p_frame01"]
 
 
 def test_shifts(tmp_path):
@@ -97,10 +107,40 @@ def test_bids_sessions_participants_and_derivatives(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "names", ["p1/visit1_flair p1/visit2_flair", "p1/baseline/flair p1/2021-03-04/flair"]
+    "names",
+    [
+        "p1/visit1_flair p1/visit2_flair",
+        "p1/baseline/flair p1/2021-03-04/flair",
+        "train/p1/20200101/flair test/p1/20210101/flair",
+        "p1/m00/flair p1/m12/flair",
+        "train/p1/flair test/p1/flair",
+        "train/p1_ses-1_flair val/P1_ses-2_flair",
+    ],
 )
 def test_visits_share_a_subject(tmp_path, names):
     assert [case.subject for case in read_cases(made(tmp_path, names)).cases] == ["p1", "p1"]
+
+
+def test_a_brain_mask_is_no_truth_and_a_mask_no_scan_in_any_folder(tmp_path):
+    layout = find_cases(made(tmp_path, "flair/p1 masks/p1_brainmask flair/p2_mask"))
+    assert rows(layout.table) == {"p1": {"flair": "flair/p1", "roi": "masks/p1_brainmask"}}
+
+
+def test_links_and_other_programs_records_hide_no_case(tmp_path):
+    made(tmp_path, "train/p1/flair train/p1/run.json test/p2/flair")
+    (tmp_path / "test/p3").symlink_to("../train/p1")
+    (tmp_path / "test/loop").symlink_to("..")
+    assert set(rows(read_cases(tmp_path))) == {"p1", "p2", "p3"}
+
+
+def test_participants_give_splits_but_no_truth(tmp_path):
+    listed = made(tmp_path, "sub-01/anat/sub-01_T1w") / "participants.tsv"
+    listed.write_text("participant_id\tsplit\tlabel\n01\tTesting\tMS\n")
+    cells = rows(read_cases(tmp_path))["sub-01"]
+    assert (cells["split"], cells["participant_label"], "label" in cells) == ("test", "MS", False)
+    listed.write_text(listed.read_text() + "sub-01\ttrain\tMS\n")
+    with pytest.raises(InputError, match="line 3: this repeats"):
+        read_cases(tmp_path)
 
 
 def test_runs_are_cases_only_if_all_images_have_them(tmp_path):

@@ -117,7 +117,7 @@ def test_folders_name_the_splits_and_masks_pair_by_name(photograph, mask, tmp_pa
     touch(
         tmp_path, "I_1_superpixels.png", "I_1_attribute_streaks.png", ".hidden/x.jpg", "out/a.png"
     )
-    (tmp_path / "out" / "run.json").touch()
+    (tmp_path / "out/run.json").write_text('{"mstk_version": "0"}')
     assert sorted(cells(read_cases(tmp_path)), key=str) == [
         {"id": f"{k}-I_1", "split": k, "image": photograph.format(v), "label": mask.format(v)}
         for k, v in splits.items()

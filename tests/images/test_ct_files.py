@@ -84,6 +84,12 @@ def test_acquisitions_that_join_up_are_one_scan_and_a_scout_view_is_left_out(tmp
         open_image(tmp_path / "a0.dcm")
 
 
+def test_a_gap_between_acquisitions_is_a_gap(tmp_path):
+    stack(stack(tmp_path, (0, 2, 4, 6), "a"), (14, 16, 18), "b", acquisition=2)
+    with pytest.raises(InputError, match="missing slices"):
+        open_image(tmp_path)
+
+
 def test_two_series_are_ambiguous(tmp_path):
     stack(stack(tmp_path, (0, 2), "a"), (4, 6), "b", series="1.9")
     with pytest.raises(InputError, match=r"2 series.*a0\.dcm.*b0\.dcm"):

@@ -9,9 +9,10 @@ from mstk.errors import InputError
 from tests.helpers import TINY, blob_scan, load, make_cohort, read_csv, save, write_csv
 
 
-def test_a_clean_folder_is_described_and_its_table_written(tmp_path):
+def test_a_clean_folder_is_described_and_its_table_written(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     make_cohort(tmp_path / "data").unlink()
-    arguments = ["check", str(tmp_path / "data"), "--out", str(tmp_path / "out/table.csv")]
+    arguments = ["check", "data", "--out", "out/table.csv"]
     for _ in range(2):
         result = CliRunner().invoke(app, arguments)
         assert result.exit_code == 0, result.output
@@ -68,6 +69,8 @@ def test_a_folder_goes_through_training_and_scoring_with_no_table(tmp_path):
     results = jobs.predict(model, data, out=data / "results", split="test")
     assert jobs.evaluate(results.folder, out=data / "scores").summary["1"]["dsc"].mean > 0.8
     assert jobs.check(data).summary["Splits"] == "1 test, 2 train"
+    with pytest.raises(InputError, match="folder of the inputs"):
+        jobs.predict(model, data, out=data)
 
 
 @pytest.mark.parametrize("options", [{"members": 1001}, {"members": 10**9}])

@@ -58,6 +58,11 @@ def test_only_a_hundred_detections_count(tmp_path):
     assert (counts.detections, counts.true_positives) == (100, 0)
 
 
+def test_a_title_in_the_list_is_no_scan(tmp_path):
+    listed = "My scans\nSeriesInstanceUID;site\ns1;north\n\ns2;south\n"
+    assert score(tmp_path, [], [("s1", (0, 0, 0), 6)], listed).counts.scans == 2
+
+
 def test_no_detections_score_nothing(tmp_path):
     assert score(tmp_path, [], [("a", (0, 0, 0), 6)]).score.mean == 0
 

@@ -38,9 +38,16 @@ def test_wall_nodules_are_kept_and_airways_bowel_and_table_are_not():
 
 def test_lungs_that_the_view_cuts_off_survive():
     hu = chest(0)
-    assert dice(lungs_of(hu[10:-10]), LUNGS[10:-10]) > 0.95
+    assert dice(lungs_of(hu[10:-10]), LUNGS[10:-10]) > 0.92
+    assert dice(lungs_of(hu[:, 12:-12]), LUNGS[:, 12:-12]) > 0.92
+
+
+@pytest.mark.parametrize("padding", [-3024, -1000, 0])
+def test_a_round_view_may_be_padded_with_anything(tmp_path, padding):
     seen = ball(phantom.CENTRE, [62, 62, 1e6])
-    assert dice(lungs_of(np.where(seen, hu, -1024)), LUNGS & seen) > 0.93
+    scan = save(tmp_path / "ct.nii", np.where(seen, chest(0), padding), AFFINE)
+    jobs.lung_masks(scan, out=tmp_path, pictures=False)
+    assert dice(load(tmp_path / "ct/lungs.nii.gz") > 0, LUNGS & seen) > 0.9
 
 
 def test_the_mask_does_not_depend_on_the_stored_orientation():

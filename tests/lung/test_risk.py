@@ -62,14 +62,13 @@ def test_the_blend_learns_and_reports_what_scikit_learn_would(tmp_path, monkeypa
     assert "p0" not in json.dumps(json.loads((fit.folder / "risk.json").read_text()))
 
 
-def test_cross_validation_is_not_fooled_by_repeated_subjects(tmp_path):
+def test_cross_validation_is_not_fooled_by_repeated_subjects_or_row_numbers(tmp_path):
     generator = np.random.default_rng(0)
-    x, y = generator.normal(size=(40, 30)), np.arange(40) % 2
-    rows = [
-        {"id": n, "patient_id": n % 40, "cancer": y[n % 40], **dict(enumerate(x[n % 40]))}
-        for n in range(160)
-    ]
-    fit = jobs.lung_fit(write_csv(tmp_path / "a.csv", rows), out=tmp_path / "m", **QUICK)
+    x, y = generator.normal(size=(40, 30)), np.arange(40) // 20
+    rows = [{"Unnamed: 0": n, "id": n, **dict(enumerate(x[n // 4]))} for n in range(160)]
+    labels = [{"id": n, "patient_id": n // 4, "cancer": y[n // 4]} for n in range(160)]
+    files = write_csv(tmp_path / "a.csv", rows), write_csv(tmp_path / "b.csv", labels)
+    fit = jobs.lung_fit(files[0], labels=files[1], out=tmp_path / "m", **QUICK)
     assert fit.scores["auc"].mean < 0.75
 
 
@@ -95,13 +94,13 @@ def test_sentinels_labels_apart_and_test_rows_change_nothing(tmp_path):
     )
     assert list(predict(bare, "r.csv").risks) == ["blank"]
     assert len(predict(clean, "r.csv").risks) == 120
+    assert predict([clean[0] | {"cancer": "?"}], "r.csv").scores == {}
     write_csv(tmp_path / "truth.csv", [{"id": "a", "cancer": 1}])
     for rows, out, message in (
         (clean, "truth.csv", "did not write"),
         (clean, "new.csv", "overwrite the input"),
         ([{"id": "a", "f1": 1}], "r.csv", "no column f0"),
         (clean + clean[:1], "r.csv", "used twice"),
-        ([clean[0] | {"cancer": 2}], "r.csv", "no outcome"),
     ):
         with pytest.raises(InputError, match=message):
             predict(rows, out)

@@ -7,6 +7,7 @@ from mstk.config.loading import load_recipe
 from mstk.networks.backend import Backend
 from mstk.networks.folded import fold
 from mstk.networks.slab import SlabNet
+from mstk.networks.summary import list_layers
 from mstk.networks.unet import convolutions
 from mstk.training.batches import PatchSource
 from mstk.transforms.prepare import IGNORED
@@ -40,6 +41,7 @@ def published(network, slab):
 def test_it_has_the_published_parameters():
     network = SlabNet(1, 1, load_recipe("nodules-slab").network.widths)
     assert sum(each.numel() for each in network.parameters()) == 568_741
+    assert sum(layer.parameters for layer in list_layers(network.eval(), (1, 72, 72, 8))) == 568_741
 
 
 @pytest.mark.parametrize("device", DEVICES)
