@@ -56,7 +56,9 @@ def write_csv(path, rows):
 
 
 def contents(folder):
-    return {p.relative_to(folder): p.read_bytes() for p in folder.rglob("*") if p.is_file()}
+    """Less the records for reruns, which depend on the inputs' files."""
+    files = (p for p in folder.rglob("*") if p.is_file() and p.parent.name != "finished")
+    return {p.relative_to(folder): p.read_bytes() for p in files}
 
 
 def dice(first, second):

@@ -56,7 +56,8 @@ def open_itk(path: Path) -> ItkFile:
     if "complex" in _pixel_type(header):
         raise not_real(path)
     size, dims = header.GetSize(), header.GetDimension()
-    check_shape(path, shape := (*(*size, 1)[: max(dims, 3)], header.GetNumberOfComponents()))
+    components = header.GetNumberOfComponents()
+    check_shape(path, shape := (*size, 1)[: max(dims, 3)] + (components,) * (components > 1))
     require_file(data := parts_of(path)[-1])
     check_room(data, math.prod(shape), is_packed=True)
     space, steps, origin = min(dims, 3), np.eye(3), np.zeros(3)

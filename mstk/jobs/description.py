@@ -43,7 +43,7 @@ def info(model: PathLike) -> dict[str, str]:
         f"strides [{strides}], {network.norm} norm, {network.residual_units} residual units, "
         f"dropout {network.dropout:g}",
         "Output": "sigmoid" if settings.outputs == 1 else f"softmax over {settings.outputs}",
-        "Crop": f"to the box around the {'lungs' if preprocessing.lungs else 'non-zero voxels'}",
+        "Crop": f"to the bounding box of the {'lungs' if preprocessing.lungs else 'non-zero voxels'}",
         "Intensities": ", ".join(inputs),
         "Orientation": orientation or "each scan's own",
         "Spacing": f"{describe(spacing_mm)} mm" if spacing_mm else "each scan's own",

@@ -20,6 +20,7 @@ from mstk.jobs.cohort import Cohort, CohortResult
 from mstk.jobs.finished import FinishedCases
 from mstk.jobs.outputs import continued_run, holds_run, start_run, write_cases
 from mstk.progress import Progress, no_progress
+from mstk.report.outlines import draw_lungs
 from mstk.transforms.lungs import find_lungs
 from mstk.writing import check_output, sole_writer, staged
 
@@ -63,8 +64,6 @@ def lung_masks(
         with staged(folder / names[case.id]) as scratch:
             write_nifti(scratch / _MASK_FILE, mask.view(np.uint8), grid)
             if pictures:
-                from mstk.report.lung import draw_lungs  # Matplotlib is slow to import.
-
                 draw_lungs(scratch / _PICTURE_FILE, lungs.hu, lungs.mask)
         cells = (
             f"{names[case.id]}/{_MASK_FILE}",

@@ -77,14 +77,14 @@ def predict(
         check_known(name, members=settings.passes, tuned=tuned, fitted=fitted)
     table = read_for_model(cases, settings.channels)
     table = (table if split is None else with_stored_splits(table, folder)).select(split)
+    truth_columns, cohort = TruthColumns.of(table), Cohort(table.cases, progress)
+    checked = cohort.check(lambda case: check_case(case, settings, truth_columns))
 
     from mstk.networks.backend import Backend
 
     backend = Backend.choose(device, precision)
     run = run_of(settings, settings.fingerprint(folder), backend).model_copy(update={"maps": maps})
     results = ResultsFolder(Path(out), table, run, table.files(without=RESULT_COLUMNS))
-    truth_columns, cohort = TruthColumns.of(table), Cohort(table.cases, progress)
-    checked = cohort.check(lambda case: check_case(case, settings, truth_columns))
     learned = settings.learned_scans
 
     def segment(case: Case) -> CaseResult:

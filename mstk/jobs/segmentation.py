@@ -67,12 +67,12 @@ def segment(
     is_single = is_image_name(os.fspath(scans))
     files = {case.id: _file_names(case, settings, output, tag, is_single) for case in table.cases}
     _check_files(files, table, overwrite)
+    cohort = Cohort(table.cases, progress)
+    checked = cohort.check(lambda case: check_case(case, settings))
 
     from mstk.networks.backend import Backend
 
-    backend, cohort = Backend.choose(device, precision), Cohort(table.cases, progress)
-    checked = cohort.check(lambda case: check_case(case, settings))
-
+    backend = Backend.choose(device, precision)
     run = digest(run_of(settings, settings.fingerprint(folder), backend))
 
     def write(case: Case) -> tuple[Path, ...]:

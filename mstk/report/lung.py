@@ -1,4 +1,4 @@
-"""The figures of the `mstk lung` commands."""
+"""The figures of `mstk lung froc` and `mstk lung fit`."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,26 +7,11 @@ import numpy as np
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from mstk.images.geometry import bounding_box
 from mstk.metrics.calibration import Reliability
 from mstk.metrics.summary import Summary
 from mstk.writing import save_figure
 
 _SHOWN_FEATURES, _LONGEST_NAME = 15, 36
-
-
-def draw_lungs(path: Path, hu: NDArray, mask: NDArray[np.bool_]) -> None:
-    """The mask's outline on axial and coronal slices of a RAS volume with cubic voxels."""
-    box, figure = bounding_box(mask), Figure(figsize=(11, 5.6), facecolor="black")
-    margins = {"left": 0, "right": 1, "top": 1, "bottom": 0, "wspace": 0.01, "hspace": 0.01}
-    for axis, panels in zip((2, 1), figure.subplots(2, 4, gridspec_kw=margins), strict=True):
-        places = np.linspace(box[axis].start, box[axis].stop, len(panels) + 2)[1:-1].astype(int)
-        for axes, place in zip(panels, places, strict=True):
-            axes.imshow(hu.take(place, axis).T, "gray", vmin=-1100, vmax=200, origin="lower")
-            axes.contour(mask.take(place, axis).T, [0.5], colors="orange", linewidths=0.8)
-            axes.text(0.02, 0.92, "L", color="yellow", transform=axes.transAxes)
-            axes.set_axis_off()
-    save_figure(figure, path)
 
 
 def draw_froc(path: Path, rates: NDArray, curve: Sequence[Summary], score: Summary) -> None:

@@ -227,7 +227,15 @@ def test_bad_scans_cost_only_themselves(model, tmp_path):
     assert "is blank" in rows[3]["message"]
     assert rows[1]["lesion_count"] == ""
     names = {path.name for path in (tmp_path / "out").iterdir()}
-    assert names == {"s0", "s2", "s4", "cases.csv", "lesions.csv", "candidates.csv", "run.json"}
+    assert names - {".mstk"} == {
+        "s0",
+        "s2",
+        "s4",
+        "cases.csv",
+        "lesions.csv",
+        "candidates.csv",
+        "run.json",
+    }
 
 
 def test_a_wrong_channel_count_is_refused_and_nothing_is_written(cohort, model, tmp_path):

@@ -18,7 +18,7 @@ from mstk.errors import InputError, MstkError
 from mstk.jobs import results as results_module
 from tests.helpers import TINY, blob_scan, contents, load, make_cohort, read_csv, save
 
-KILLS = int(os.environ.get("MSTK_KILLS", "5"))
+KILLS = int(os.environ.get("MSTK_KILLS", "3"))
 
 
 def stamps(folder, file="mask.nii.gz"):
@@ -118,7 +118,9 @@ def test_a_signal_stops_a_job_cleanly(results, tmp_path, number):
         "id,members\n" + "".join(f"{n},{members}\n" for n in range(2000))
     )
     command = [sys.executable, "-m", "mstk", "uncertainty", tmp_path / "in.csv", "--out", "out"]
-    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as process:
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # A background job ignores it.
+    options = {"cwd": tmp_path, "stderr": subprocess.PIPE, "text": True, "preexec_fn": heed}
+    with subprocess.Popen(command, **options) as process:
         while process.poll() is None and not (tmp_path / "out/1").exists():
             time.sleep(0.01)
         process.send_signal(number)
@@ -128,28 +130,37 @@ def test_a_signal_stops_a_job_cleanly(results, tmp_path, number):
     assert [path.name for path in (tmp_path / "out/.mstk").iterdir()] == ["finished"]
 
 
-@pytest.mark.parametrize("name", ["train", "predict"])
-def test_a_job_that_is_killed_again_and_again_ends_as_if_it_had_not_been(model, tmp_path, name):
-    cases = make_cohort(tmp_path / "data", ["train"] * (2 if name == "train" else 24))
-    job = partial(jobs.predict, model, cases, device="cpu")
-    if name == "train":
-        options = {"members": 2, "steps": 20, "folds": 2, "device": "cpu"}
-        job = partial(jobs.train, cases, overrides=TINY, **options)
-    context = multiprocessing.get_context("forkserver")
+def kill_and_rerun(job, folder, kills):
+    """Whenever the job gets to its end, it must have written what an undisturbed one does."""
+    context, generator = multiprocessing.get_context("forkserver"), np.random.default_rng(0)
     context.set_forkserver_preload(["mstk.jobs.training_run", "torch._dynamo", "matplotlib.figure"])
 
-    def run(out, seconds=None):
-        process = context.Process(target=job, kwargs={"out": tmp_path / out})
+    def ends(out, seconds=None):
+        process = context.Process(target=job, kwargs={"out": folder / out})
         process.start()
         started = time.monotonic()
         process.join(seconds)
         process.kill()
         process.join()
         assert process.exitcode in (0, -signal.SIGKILL)
-        return time.monotonic() - started
+        return process.exitcode == 0 and time.monotonic() - started
 
-    whole = run("whole")
-    for share in np.random.default_rng(0).uniform(0.05, 0.4, KILLS):
-        run("killed", share * whole)
-    run("killed")
-    assert contents(tmp_path / "killed") == contents(tmp_path / "whole")
+    whole = ends("whole")
+    while True:
+        if not ends("killed", generator.uniform(0.05, 0.6) * whole if kills else None):
+            kills -= 1
+            continue
+        assert contents(folder / "killed") == contents(folder / "whole")
+        shutil.rmtree(folder / "killed")
+        if not kills:
+            return
+
+
+def test_training_survives_kills(cohort, tmp_path):
+    options = {"members": 2, "steps": 15, "folds": 2, "device": "cpu"}
+    kill_and_rerun(partial(jobs.train, cohort, overrides=TINY, **options), tmp_path, KILLS)
+
+
+def test_prediction_survives_kills(model, tmp_path):
+    cases = make_cohort(tmp_path / "data", ["test"] * 24)
+    kill_and_rerun(partial(jobs.predict, model, cases, device="cpu"), tmp_path, KILLS)

@@ -77,8 +77,8 @@ def test_implants_are_labelled_where_they_are_drawn():
     plain = {"augmentation": {"basic_share": 0, "affine_share": 0, "noise": 0}}
     implants = {"probability": 1, "most": 1, "diameters_mm": [12, 12]}
     recipe = load_recipe("nodules", plain | {"implants": implants, "patches.batch_size": 40})
-    lung = np.full((1, 32, 32, 32), 100 / 1400 - 0.028, np.float32)
-    source = PatchSource([(lung, np.zeros((32, 32, 32), np.uint8))], recipe)
+    lung = np.full((1, 40, 40, 40), 100 / 1400 - 0.028, np.float32)
+    source = PatchSource([(lung, np.zeros((40, 40, 40), np.uint8))], recipe)
     images, labels = (each.numpy()[:, 0] for each in next(source.batches(0, 1)))
     for image, label in zip(images, labels > 0, strict=True):
         rim = ndimage.binary_dilation(label, iterations=3) & ~ndimage.binary_dilation(label)
