@@ -4,7 +4,7 @@ import itertools
 import math
 import operator
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import torch
@@ -100,12 +100,7 @@ class WindowedScan:
 
     @torch.inference_mode()
     def _logits(self, network: nn.Module, slab: slice) -> NDArray[np.float32]:
-        def run(window: torch.Tensor, axes: Sequence[int] = self._mirrored_axes) -> torch.Tensor:
-            if not axes:
-                return run_on_volumes(network, self._backend.place(window), self._dims).float()
-            first, *rest = axes
-            return run(window, rest).lerp(run(window.flip(first), rest).flip(first), 0.5)
-
+        run = partial(self._run, network, self._mirrored_axes)
         image = self._whole if len(self.slabs) == 1 else self._on_device(slab)
         if self._is_one_window:
             return run(image)[0].cpu().numpy()
@@ -115,6 +110,12 @@ class WindowedScan:
         )
         assert isinstance(blended, torch.Tensor)
         return blended[0].cpu().numpy()
+
+    def _run(self, network: nn.Module, axes: Sequence[int], window: torch.Tensor) -> torch.Tensor:
+        if not axes:
+            return run_on_volumes(network, self._backend.place(window), self._dims).float()
+        run, first = partial(self._run, network, axes[1:]), axes[0]
+        return run(window).lerp(run(window.flip(first)).flip(first), 0.5)
 
     def _on_device(self, slab: slice) -> torch.Tensor:
         image = torch.from_numpy(self._scan.image[None, ..., slab])

@@ -35,6 +35,7 @@ def info(model: PathLike) -> dict[str, str]:
     inputs += [f"smoothed by {preprocessing.smoothing_mm:g} mm"] * bool(preprocessing.smoothing_mm)
     inputs += ["with the depth below the surface"] * preprocessing.depth
     strides = ", ".join(describe(s if len(set(s)) > 1 else s[:1]) for s in network.axis_strides)
+    cropped_to = "lungs" if preprocessing.lungs else "non-zero voxels"
     lines = {
         "Channels": ", ".join(settings.channels),
         "Classes": ", ".join(f"{each.name} (label {each.value})" for each in settings.classes),
@@ -43,7 +44,7 @@ def info(model: PathLike) -> dict[str, str]:
         f"strides [{strides}], {network.norm} norm, {network.residual_units} residual units, "
         f"dropout {network.dropout:g}",
         "Output": "sigmoid" if settings.outputs == 1 else f"softmax over {settings.outputs}",
-        "Crop": f"to the bounding box of the {'lungs' if preprocessing.lungs else 'non-zero voxels'}",
+        "Crop": f"to the bounding box of the {cropped_to}",
         "Intensities": ", ".join(inputs),
         "Orientation": orientation or "each scan's own",
         "Spacing": f"{describe(spacing_mm)} mm" if spacing_mm else "each scan's own",

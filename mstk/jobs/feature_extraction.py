@@ -54,11 +54,11 @@ _CONVENTIONS: dict[str, str | float] = {
 
 @dataclass(frozen=True)
 class _Extracted:
-    """A case's `rows`, the names of their `lesions` and `features` columns, and its own `cells`."""
+    """The `count` of a case's rows, their `lesions` and `features` columns, and its own `cells`."""
 
     lesions: Sequence[str]
     features: Sequence[str]
-    rows: Sequence[Row]
+    count: int
     cells: Row
 
 
@@ -129,20 +129,23 @@ def features(
         if each.overlay:
             each.overlay.draw(folder / pictures[case.id])
         rows = lesion_rows(case.id, each.lesions | each.features, each.grid, run.classes)
-        return vars(_Extracted(list(each.lesions), list(each.features), rows, each.cells))
+        summary = _Extracted(list(each.lesions), list(each.features), len(rows), each.cells)
+        return {"summary": vars(summary), "rows": rows}
 
     def once(case: Case) -> _Extracted:
         inputs, outputs = lesions.paths(case), [pictures[case.id]]
-        return _Extracted(**finished.reuse_or(partial(extract, case), case, inputs, outputs))
+        return _Extracted(
+            **finished.reuse_or(partial(extract, case), case, inputs, outputs)["summary"]
+        )
 
     start = once_only(partial(start_run, folder, run, table, [FEATURES_FILE]))
     found, failures = lesions.cohort.run("Extracting", once), lesions.cohort.failures
     finished.report()
     start()
-    write_sheet(folder / FEATURES_FILE, _columns(found), _rows(lesions.cohort.cases, found))
+    write_sheet(folder / FEATURES_FILE, _columns(found), _rows(lesions.cohort.cases, finished))
     cells = {name: each.cells for name, each in found.items()}
     write_cases(table, folder, ATLAS_COLUMNS if image else [], cells, failures)
-    count = sum(len(each.rows) for each in found.values())
+    count = sum(each.count for each in found.values())
     logger.info("%d lesion(s) in %d scan(s): %s", count, len(found), folder / FEATURES_FILE)
     return CohortResult(folder, tuple(found), failures)
 
@@ -225,7 +228,7 @@ def _columns(found: Mapping[str, _Extracted]) -> list[str]:
     return list(dict.fromkeys(names + [name for each in found.values() for name in each.features]))
 
 
-def _rows(cases: Sequence[Case], found: Mapping[str, _Extracted]) -> Iterator[Row]:
+def _rows(cases: Sequence[Case], finished: FinishedCases) -> Iterator[Row]:
     for case in cases:
-        for row in found[case.id].rows:
+        for row in finished.result(case.id)["rows"]:
             yield {**row, "subject": case.subject, "split": case.split}

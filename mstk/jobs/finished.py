@@ -41,7 +41,7 @@ class FinishedCases:
         That run must have had the same settings, `details` and content of the `inputs`, and its
         files among `outputs` must be unchanged. One that the user has changed is kept beside it.
         """
-        path = self._folder / STATE_FOLDER / "finished" / f"{self.names[case.id]}.json"
+        path = self._record(case.id)
         key = digest(self._settings, case.id, details, image_fingerprint(inputs))
         if earlier := _read(path):
             found = self._checksums(earlier["files"])
@@ -55,10 +55,17 @@ class FinishedCases:
         write_text(path, text := json.dumps(record, default=lambda number: number.item()))
         return json.loads(text)["result"]
 
+    def result(self, case_id: str) -> Any:
+        """What `reuse_or` gave for a case, read again, so that no job holds every case's rows."""
+        return json.loads(self._record(case_id).read_bytes())["result"]
+
     def report(self) -> None:
         """Say how many cases were skipped."""
         if self._reused:
             logger.info("%d case(s) had not changed, and were not done again.", len(self._reused))
+
+    def _record(self, case_id: str) -> Path:
+        return self._folder / STATE_FOLDER / "finished" / f"{self.names[case_id]}.json"
 
     def _checksums(self, names: Iterable[str]) -> dict[str, str]:
         paths = {name: self._folder / name for name in names}

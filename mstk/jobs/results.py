@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,7 +26,6 @@ from mstk.jobs.case_results import CASE_COLUMNS, IMAGES, MeasuredCase, table_col
 from mstk.jobs.case_truth import Truth
 from mstk.jobs.cohort import CohortResult
 from mstk.jobs.finished import FinishedCases
-from mstk.jobs.lesion_rows import LESIONS_FILE
 from mstk.jobs.outputs import holds_run, start_run, write_cases
 from mstk.metrics.detection import HIT_IOU
 from mstk.parallel import once_only
@@ -47,10 +47,13 @@ CONVENTIONS: dict[str, str | float] = {
 
 @dataclass(frozen=True)
 class CaseResult:
-    """A case's cells in cases.csv, its rows in the other tables, and how many members it had."""
+    """A case's cells in cases.csv, its rows in the other tables, and how many members it had.
+
+    The `tables` are None once they wait on disk.
+    """
 
     row: Row
-    tables: Mapping[str, Sequence[Row]]
+    tables: Mapping[str, Sequence[Row]] | None
     members: int
 
 
@@ -88,7 +91,7 @@ class ResultsFolder:
             lambda: vars(work()), case, inputs, outputs, (details, columns)
         )
         self._start()
-        return CaseResult(**cells)
+        return CaseResult(cells["row"], None, cells["members"])
 
     @contextmanager
     def case_folder(self, case: Case) -> Iterator[Path]:
@@ -132,12 +135,16 @@ class ResultsFolder:
             )
         with_truth = any(self._truth.of_case(case) for case in self._table.cases)
         for file, columns in table_columns(self._run, with_truth=with_truth).items():
-            lesions = (row for result in cases.values() for row in result.tables[file])
-            write_sheet(self._folder / file, columns, lesions)
+            tables = (
+                each.tables or self._finished.result(n)["tables"] for n, each in cases.items()
+            )
+            write_sheet(
+                self._folder / file, columns, (row for each in tables for row in each[file])
+            )
         rows = {name: result.row for name, result in cases.items()}
         columns = [*more_columns, *RESULT_COLUMNS, *CASE_COLUMNS]
         write_cases(self._table, self._folder, columns, rows, failures)
-        count = sum(len(result.tables[LESIONS_FILE]) for result in cases.values())
+        count = sum(cast(int, row["lesion_count"]) for row in rows.values())
         logger.info("%d lesion(s) in %d scan(s): %s", count, len(cases), self._folder)
         return CohortResult(self._folder, tuple(cases), failures)
 

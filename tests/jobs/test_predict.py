@@ -1,6 +1,9 @@
+import gc
 import itertools
 import json
 import shutil
+import tempfile
+from functools import partial
 
 import nibabel as nib
 import numpy as np
@@ -306,3 +309,18 @@ def test_neither_inputs_nor_other_results_are_overwritten(model, cohort, tmp_pat
             jobs.predict(model, cases, out=out)
     jobs.predict(model, data / "s0" / "flair.nii.gz", out=tmp_path / "out")
     assert contents(tmp_path) == before
+
+
+def test_no_scan_waits_for_the_garbage_collector(model, cohort, tmp_path):
+    gc.collect()
+    gc.set_debug(gc.DEBUG_SAVEALL)
+    try:
+        jobs.predict(model, cohort, out=tmp_path / "results")
+        for job in (jobs.uncertainty, jobs.features, partial(jobs.evaluate, figures=False)):
+            job(tmp_path / "results", out=tempfile.mkdtemp(dir=tmp_path))
+        gc.collect()
+        held = [each for thing in gc.garbage for each in gc.get_referents(thing)]
+    finally:
+        gc.set_debug(0)
+        gc.garbage.clear()
+    assert [each.shape for each in held if type(each) is np.ndarray and each.size > 5000] == []
