@@ -1,22 +1,39 @@
-"""Spreads NumPy work over the cores."""
+"""This process's share of the machine, and spreading NumPy work over it."""
 
 import os
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 # Between NumPy's calls the threads queue for the interpreter, so more of them gain nothing.
 _MOST_THREADS = 4
+_NUMBER = "LOCAL_RANK"  # torchrun's name for it
 
 
 def core_count() -> int:
-    """The cores to use, within `OMP_NUM_THREADS`."""
-    limit = os.environ.get("OMP_NUM_THREADS", "")
-    return (int(limit) if limit.isdigit() else os.cpu_count()) or 1
+    """The cores to use: `OMP_NUM_THREADS`, or those that the system or SLURM has granted."""
+    if (limit := os.environ.get("OMP_NUM_THREADS", "")).isdigit():
+        return int(limit) or 1
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def process_number() -> int:
+    """Which of a machine's workers this process is, from 0. That decides its GPU."""
+    return int(os.environ.get(_NUMBER) or 0)
+
+
+def become_worker(number: int, cores: int) -> None:
+    """Set `process_number`, and give so many `cores` to the libraries, loaded or not."""
+    from threadpoolctl import threadpool_limits
+
+    libraries = ("OMP", "MKL", "OPENBLAS")
+    os.environ.update({f"{name}_NUM_THREADS": str(cores) for name in libraries})
+    os.environ.update({_NUMBER: str(number), "ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS": str(cores)})
+    threadpool_limits(cores)
 
 
 def thread_count() -> int:
@@ -32,14 +49,21 @@ def in_parallel(work: Callable[[T], R], items: Sequence[T]) -> list[R]:
         return list(pool.map(work, items))
 
 
-def once_only(work: Callable[[], object]) -> Callable[[], None]:
-    """A function that does `work` at its first call, while calls from other threads wait."""
-    lock, waiting = threading.Lock(), [work]
+class OnceOnly:
+    """Does `work` at its first call, while calls from other threads wait.
 
-    def call() -> None:
-        with lock:
-            if waiting:
-                waiting[0]()
-                waiting.clear()
+    Processes could not agree on which is first, so the work is done before this is sent to one.
+    """
 
-    return call
+    def __init__(self, work: Callable[[], object] | None = None) -> None:
+        self._lock, self._work = threading.Lock(), work
+
+    def __call__(self) -> None:
+        with self._lock:
+            if self._work:
+                self._work()
+                self._work = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        self()
+        return OnceOnly, ()

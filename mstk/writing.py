@@ -5,7 +5,7 @@ import os
 import shutil
 import tempfile
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
@@ -68,6 +68,23 @@ def check_output(
             f"{folder} already holds {some_of(path.relative_to(folder) for path in present)}, "
             "which this job did not write. Choose another --out folder."
         )
+
+
+def scratch_folders() -> dict[Path, Path]:
+    """The scratch folder of each folder that the running job has claimed."""
+    claims = _claims.get()
+    return {folder: _scratch_of[folder] for folder in claims[1]} if claims else {}
+
+
+@contextmanager
+def using_scratch_folders(folders: Mapping[Path, Path]) -> Iterator[None]:
+    """In a worker: write through the `scratch_folders` of the job that it works for."""
+    _scratch_of.update(folders)
+    try:
+        yield
+    finally:
+        for folder in folders:
+            _scratch_of.pop(folder, None)
 
 
 @contextmanager

@@ -37,6 +37,11 @@ class TrainingSplit:
         """Whether the validation scans are training scans."""
         return self.validation[0] in self.training
 
+    @property
+    def validated_on(self) -> str:
+        """What to call the validation scans."""
+        return "training scans" if self.is_shared else "validation scans"
+
 
 def outside_test(table: CaseTable) -> tuple[Case, ...]:
     """The cases that may be learned from, by id. The table's splits must keep subjects whole."""

@@ -12,6 +12,7 @@ from rich.console import Console
 
 from mstk.errors import InputError, MstkError, some_of
 from mstk.progress import Progress
+from mstk.training.team import Team
 
 if TYPE_CHECKING:
     from mstk.jobs import CohortResult
@@ -44,7 +45,7 @@ class _Bar:
             console=console,
             transient=True,
             refresh_per_second=2,
-            disable=not console.is_terminal,
+            disable=not (console.is_terminal and Team.launched().leads),
         )
         self._id, self._task = self.display.add_task("", visible=False, detail=""), ""
 
@@ -63,7 +64,7 @@ def reporting() -> Iterator[Progress]:
     console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
     handler, bar = _Messages(console), _Bar(console)
     logger.addHandler(handler)
-    logger.setLevel(logging.INFO)
+    logger.setLevel(logging.INFO if Team.launched().leads else logging.ERROR)
     try:
         with bar.display:
             yield bar

@@ -9,9 +9,11 @@ from mstk.cli.console import exit_if_failed, reporting
 from mstk.cli.options import (
     Cases,
     Classes,
+    Cluster,
     Connectivity,
     Out,
     Split,
+    Workers,
 )
 from mstk.cli.results import show_explanation
 
@@ -39,6 +41,8 @@ def features(
     ] = "zscore",
     connectivity: Connectivity = None,
     classes: Classes = None,
+    workers: Workers = None,
+    cluster: Cluster = None,
 ) -> None:
     """Describe each lesion's shape, intensity, texture and location."""
     from mstk import jobs
@@ -57,6 +61,8 @@ def features(
             normalisation=normalisation,
             connectivity=connectivity,
             classes=classes,
+            workers=workers,
+            cluster=cluster,
             progress=progress,
         )
     exit_if_failed(result)

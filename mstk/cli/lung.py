@@ -7,7 +7,16 @@ import typer
 from typer import Argument, Option
 
 from mstk.cli.console import exit_if_failed, reporting
-from mstk.cli.options import Device, ModelFolder, ModelThreshold, Out, Precision, Split
+from mstk.cli.options import (
+    Cluster,
+    Device,
+    ModelFolder,
+    ModelThreshold,
+    Out,
+    Precision,
+    Split,
+    Workers,
+)
 from mstk.cli.results import show_lines, show_scores
 
 app = typer.Typer(
@@ -36,13 +45,22 @@ def mask(
     split: Split = None,
     channel: Channel = None,
     pictures: Annotated[bool, Option(help="Draw each mask on its scan.")] = True,
+    workers: Workers = None,
+    cluster: Cluster = None,
 ) -> None:
     """Segment the lungs, without a network."""
     from mstk import jobs
 
     with reporting() as progress:
         result = jobs.lung_masks(
-            cases, out=out, split=split, channel=channel, pictures=pictures, progress=progress
+            cases,
+            out=out,
+            split=split,
+            channel=channel,
+            pictures=pictures,
+            workers=workers,
+            cluster=cluster,
+            progress=progress,
         )
     exit_if_failed(result)
 
@@ -56,6 +74,8 @@ def detect(
     threshold: ModelThreshold = None,
     precision: Precision = "auto",
     device: Device = "auto",
+    workers: Workers = None,
+    cluster: Cluster = None,
 ) -> None:
     """Find nodules: a results folder, with LUNA16's detections.csv in it."""
     from mstk import jobs
@@ -69,6 +89,8 @@ def detect(
             threshold=threshold,
             precision=precision,
             device=device,
+            workers=workers,
+            cluster=cluster,
             progress=progress,
         )
     exit_if_failed(result)
@@ -113,6 +135,8 @@ def features(
     logits: Annotated[
         str | None, Option(metavar="-2,2,5", help="The thresholds, besides that of the mask.")
     ] = None,
+    workers: Workers = None,
+    cluster: Cluster = None,
 ) -> None:
     """Describe each scan's nodules and lungs in one row."""
     from mstk import jobs
@@ -125,6 +149,8 @@ def features(
             split=split,
             channel=channel,
             logits=logits or DEFAULT_LOGITS,
+            workers=workers,
+            cluster=cluster,
             progress=progress,
         )
     exit_if_failed(result)

@@ -56,6 +56,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "report": reviews.report,
     "review": reviews.review,
     "info": models.info,
+    "export": models.export,
 }
 for _name, _command in _COMMANDS.items():
     app.command(_name)(_command)

@@ -10,6 +10,7 @@ from mstk.cli.options import (
     By,
     Cases,
     Classes,
+    Cluster,
     Connectivity,
     Examples,
     LargestRegion,
@@ -21,6 +22,7 @@ from mstk.cli.options import (
     Split,
     Threshold,
     ToleranceMm,
+    Workers,
 )
 from mstk.cli.results import show_comparison, show_summary
 
@@ -44,6 +46,8 @@ def uncertainty(
     member_thresholds: Annotated[
         str | None, Option(metavar="P,P,...", help="Each member's own threshold, for ddu_plus.")
     ] = None,
+    workers: Workers = None,
+    cluster: Cluster = None,
 ) -> None:
     """Measure lesions anew, from results or any other ensemble."""
     from mstk import jobs
@@ -62,6 +66,8 @@ def uncertainty(
             maps=maps,
             remove_above=remove_above,
             remove_by=remove_by,
+            workers=workers,
+            cluster=cluster,
             progress=progress,
         )
     exit_if_failed(result)
@@ -84,6 +90,8 @@ def evaluate(
     ] = "10,30,100,300,1000",
     figures: Annotated[bool, Option(help="Draw the curves.")] = True,
     examples: Examples = None,
+    workers: Workers = None,
+    cluster: Cluster = None,
 ) -> None:
     """Score predictions and their uncertainty against the truth."""
     from mstk import jobs
@@ -104,6 +112,8 @@ def evaluate(
             size_edges=size_edges,
             figures=figures,
             examples=examples,
+            workers=workers,
+            cluster=cluster,
             progress=progress,
         )
     show_summary(evaluation)

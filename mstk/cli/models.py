@@ -9,12 +9,15 @@ from typer import Argument, Option
 from mstk.cli.console import reporting
 from mstk.cli.options import (
     Cases,
+    Cluster,
     Device,
     Examples,
+    Flips,
     ModelFolder,
     Out,
     Precision,
     Split,
+    Workers,
 )
 from mstk.cli.results import show_layers, show_lines, show_summary
 
@@ -66,6 +69,8 @@ def train(
     gpu_id: Annotated[int | None, Option("--GPU_id", "-g", help="Which GPU. Default: 0.")] = None,
     tensorboard: Annotated[bool | None, Option(help="Also log for TensorBoard.")] = None,
     examples: Examples = None,
+    workers: Workers = None,
+    cluster: Cluster = None,
 ) -> None:
     """Train an ensemble. The same command again resumes it."""
     from mstk import jobs
@@ -90,6 +95,8 @@ def train(
             gpu_id=gpu_id,
             tensorboard=tensorboard,
             examples=examples,
+            workers=workers,
+            cluster=cluster,
             progress=progress,
         )
 
@@ -162,3 +169,13 @@ def info(
     if listed:
         typer.echo()
         show_layers(listed)
+
+
+def export(model: ModelFolder, out: Out, flips: Flips = None) -> None:
+    """Write a model as ONNX and as a MONAI bundle."""
+    from mstk import jobs
+
+    with reporting():
+        exported = jobs.export(model, out=out, flips=flips)
+    checked = f"ONNX Runtime's probabilities lie within {exported.difference:.0e} of mstk's"
+    show_lines({"ONNX": f"{exported.onnx} ({checked})", "MONAI bundle": str(exported.bundle)})

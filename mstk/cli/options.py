@@ -13,6 +13,14 @@ Device = Annotated[str, Option(metavar="NAME", help="auto, cpu, cuda, cuda:N or 
 Precision = Annotated[
     str, Option(metavar="auto|float32", help="auto uses bfloat16 where the hardware has it.")
 ]
+Workers = Annotated[
+    int | None, Option(metavar="N", help="Share the work among so many processes, or SLURM jobs.")
+]
+Cluster = Annotated[
+    str | None,
+    Option(metavar="ADDRESS|FILE", help="A Dask scheduler, or a file of SLURM settings."),
+]
+Flips = Annotated[bool | None, Option(help="Average over the mirror images that training used.")]
 Maps = Annotated[
     str | None, Option(metavar="mi,ddu", help="Voxel or lesion measures to write as images too.")
 ]

@@ -8,7 +8,9 @@ from typer import Argument, Option
 
 from mstk.cli.console import exit_if_failed, reporting
 from mstk.cli.options import (
+    Cluster,
     Device,
+    Flips,
     LargestRegion,
     Maps,
     ModelFolder,
@@ -17,6 +19,7 @@ from mstk.cli.options import (
     Precision,
     Split,
     Weights,
+    Workers,
 )
 
 
@@ -32,14 +35,14 @@ def predict(
     ] = None,
     precision: Precision = "auto",
     samples: Annotated[int | None, Option(help="MC dropout passes per member.")] = None,
-    flips: Annotated[
-        bool | None, Option(help="Average over the mirror images that training used.")
-    ] = None,
+    flips: Flips = None,
     weights: Weights = None,
     largest_region: LargestRegion = None,
     threshold: ModelThreshold = None,
     maps: Maps = None,
     device: Device = "auto",
+    workers: Workers = None,
+    cluster: Cluster = None,
 ) -> None:
     """Segment scans, and measure every lesion's uncertainty."""
     from mstk import jobs
@@ -59,6 +62,8 @@ def predict(
             threshold=threshold,
             maps=maps or (),
             device=device,
+            workers=workers,
+            cluster=cluster,
             progress=progress,
         )
     exit_if_failed(result)

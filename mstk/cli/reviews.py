@@ -7,7 +7,7 @@ import typer
 from typer import Argument, Option
 
 from mstk.cli.console import exit_if_failed, reporting
-from mstk.cli.options import Out, Split
+from mstk.cli.options import Cluster, Out, Split, Workers
 
 Results = Annotated[Path, Argument(metavar="RESULTS", help="A folder from predict or uncertainty.")]
 _NEARBY = "Default: the one in or beside RESULTS."
@@ -23,6 +23,8 @@ def report(
     explanation: Annotated[
         Path | None, Option(metavar="DIR", help=f"A folder from explain. {_NEARBY}")
     ] = None,
+    workers: Workers = None,
+    cluster: Cluster = None,
 ) -> None:
     """Write pages for reviewing the most doubtful lesions first."""
     from mstk import jobs
@@ -34,6 +36,8 @@ def report(
             split=split,
             evaluation=evaluation,
             explanation=explanation,
+            workers=workers,
+            cluster=cluster,
             progress=progress,
         )
     typer.echo(f"Open this in a browser: {(out / 'index.html').absolute()}")

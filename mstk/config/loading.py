@@ -48,7 +48,7 @@ def parse_override(text: str) -> tuple[str, Any]:
     key, equals, value = text.partition("=")
     if not (equals and key.strip() and value.strip()):
         raise InputError(f"--set {text}: write it as KEY=VALUE, such as patches.size=64.")
-    return key, _parse_yaml(value, f"--set {text}")
+    return key, parse_yaml(value, f"--set {text}")
 
 
 def _read_with_bases(name: str, folder: Path, seen: tuple[Path, ...]) -> dict[str, Any]:
@@ -63,7 +63,7 @@ def _read_with_bases(name: str, folder: Path, seen: tuple[Path, ...]) -> dict[st
     if is_parameters(path):
         content = {"base": BASE_RECIPE, **Parameters.read(path).as_changes()}
     else:
-        content = _parse_yaml(read_text(path), path)
+        content = parse_yaml(read_text(path), path)
     if not isinstance(content, dict):
         raise InputError(f"{path} is not a recipe. Write it as lines of 'key: value'.")
     values = merge({}, content)
@@ -87,7 +87,8 @@ class _UniqueKeyLoader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
-def _parse_yaml(text: str, source: object) -> Any:
+def parse_yaml(text: str, source: object) -> Any:
+    """The content of YAML text, in which no key may come twice."""
     try:
         return yaml.load(text, _UniqueKeyLoader)
     except yaml.MarkedYAMLError as error:

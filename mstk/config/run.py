@@ -11,6 +11,16 @@ from mstk.config.model import Classes, FalseOdds
 from mstk.config.recipe import Inference, MaskRule, Threshold
 
 
+class Hardware(Settings):
+    """The kind of device that runs the networks, and its number type."""
+
+    device: str
+    precision: str
+
+    def __str__(self) -> str:
+        return f"{self.device}, {self.precision}"
+
+
 class NetworkRun(Settings):
     """How the networks were run."""
 

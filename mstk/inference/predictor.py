@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 from torch import nn
 
 from mstk.config.model import Model
-from mstk.inference.windows import WindowedScan
+from mstk.inference.windows import WindowedScan, within_memory
 from mstk.networks.backend import Backend
 from mstk.networks.folded import fold
 from mstk.networks.lanes import MOST_LANES, lane_count, open_lanes
@@ -29,19 +30,24 @@ def open_predictor(
     passes = [network for network in networks for _ in range(samples)]
 
     def predict(scan: PreparedScan) -> NDArray[np.float32]:
-        windowed = WindowedScan(scan, model, backend)
         shape = (len(passes), model.outputs, int(np.count_nonzero(scan.support)))
         logits = np.empty(shape, np.float32)
-
-        def run(index: int, each: Callable = map) -> None:
-            windowed.write_logits(passes[index], logits[index], index, each)
-
-        if len(windowed.slabs) == 1:
-            list(lanes.map(run, range(len(passes))))
-        else:
-            for index in range(len(passes)):
-                run(index, lanes.map)
+        within_memory(partial(fill, logits), scan, model, backend)
         return logits
+
+    def fill(logits: NDArray[np.float32], windowed: WindowedScan) -> None:
+        together = windowed.networks_at_once(model.outputs)
+        firsts = range(0, len(passes), together)
+
+        def run(first: int, each: Callable = map) -> None:
+            some = slice(first, first + together)
+            windowed.write_logits(passes[some], logits[some], first, each)
+
+        if len(windowed.slabs) == 1 and backend.device.type == "cpu":
+            list(lanes.map(run, firsts))
+        else:
+            for first in firsts:
+                run(first, lanes.map)
 
     # Slices and photographs keep every lane busy, however few the passes are.
     tasks = len(passes) if model.network.spatial_dims == 3 else MOST_LANES

@@ -1,6 +1,7 @@
 """Sliding windows over one prepared scan."""
 
 import itertools
+import logging
 import math
 import operator
 from collections.abc import Callable, Sequence
@@ -20,11 +21,15 @@ from mstk.images.geometry import resample
 from mstk.networks.backend import Backend
 from mstk.networks.dropout import dropout_seed
 from mstk.networks.unet import run_on_volumes
+from mstk.transfers import download, upload
 from mstk.transforms.prepare import PreparedScan
 
+logger = logging.getLogger(__name__)
+
 OVERLAP = 0.25
-# Of a 2D network. On the CPU, the activations of more would not stay in the cache.
-_PIXELS_AT_ONCE = {"cpu": 2**17, "cuda": 2**21, "mps": 2**21}
+# In a batch of windows, by device and dimensions. On the CPU, more would not stay in the cache.
+_VOXELS_AT_ONCE = {"cpu": {2: 2**17, 3: 0}, "cuda": {2: 2**21, 3: 2**23}, "mps": {2: 2**21, 3: 0}}
+_LOGITS_AT_ONCE = {"cpu": 0, "cuda": 2**26, "mps": 0}
 
 
 def window_shape(
@@ -52,13 +57,26 @@ def _covered(window: int, count: int) -> int:
     return window + (count - 1) * max(int(window * (1 - OVERLAP)), 1)
 
 
+def mirrored_mean(
+    run: Callable[[torch.Tensor], torch.Tensor], axes: Sequence[int], image: torch.Tensor
+) -> torch.Tensor:
+    """The mean of what `run` makes of all mirror images along `axes`, each mirrored back."""
+    if not axes:
+        return run(image)
+    first, rest = axes[0], partial(mirrored_mean, run, axes[1:])
+    return rest(image).lerp(rest(image.flip(first)).flip(first), 0.5)
+
+
 class WindowedScan:
     """A scan on the device, ready for any number of networks.
 
-    A 2D network takes it in `slabs` of slices. To a 3D one it is a single slab.
+    A 2D network takes it in `slabs` of slices. To a 3D one it is a single slab. On a GPU, several
+    windows form a batch and several networks share them, within a `share` of the usual amounts.
     """
 
-    def __init__(self, scan: PreparedScan, settings: PredictionSettings, backend: Backend) -> None:
+    def __init__(
+        self, scan: PreparedScan, settings: PredictionSettings, backend: Backend, share: float = 1
+    ) -> None:
         network, inference = settings.network, settings.inference
         self._scan, self._backend, self._dims = scan, backend, network.spatial_dims
         shape = scan.image.shape[1:]
@@ -70,57 +88,82 @@ class WindowedScan:
         self._padding += [part for m in reversed(missing) for part in (m // 2, m - m // 2)]
         # With a single window there is nothing to blend.
         self._is_one_window = all(map(operator.ge, self._window, shape))
-        self._at_once = 1
-        if self._dims == 2:
-            self._at_once = max(_PIXELS_AT_ONCE[backend.device.type] // math.prod(self._window), 1)
+        voxels = share * _VOXELS_AT_ONCE[backend.device.type][self._dims]
+        self._at_once = max(int(voxels / math.prod(self._window)), 1)
+        self._most_logits = share * _LOGITS_AT_ONCE[backend.device.type]
         thickness = shape[2] if self._dims == 3 else self._at_once if self._is_one_window else 1
         self.slabs = [slice(start, start + thickness) for start in range(0, shape[2], thickness)]
 
+    @property
+    def can_shrink(self) -> bool:
+        """Whether a smaller `share` might need less memory."""
+        return self._at_once > 1 or self.networks_at_once(1) > 1
+
+    def networks_at_once(self, outputs: int) -> int:
+        """How many to give `write_logits` together."""
+        return max(int(self._most_logits / (outputs * self._scan.image[0].size)), 1)
+
     def write_logits(
-        self, network: nn.Module, out: NDArray[np.float32], seed: int = 0, each: Callable = map
+        self,
+        networks: Sequence[nn.Module],
+        out: NDArray[np.float32],
+        first_seed: int = 0,
+        each: Callable = map,
     ) -> None:
-        """Fill `out`, of shape (outputs, n), with a folded network's logits on the support.
+        """Fill `out`, of shape (networks, outputs, n), with folded networks' logits on the support.
 
         They equal those of MONAI's `sliding_window_inference` with Gaussian weights. With flips,
         a window's logits are the mean over all its mirror images. `each` maps over the slabs.
         """
         sides = self._scan.placement.turned_shape
 
-        def resampled(slab: slice) -> list[NDArray[np.float32]]:
-            with dropout_seed(seed, slab.start):
-                logits = self._logits(network, slab)[:, *self._unpadded]
-            return [resample(each, (*sides[: self._dims], each.shape[2])[:3]) for each in logits]
+        def resampled(logits: NDArray[np.float32]) -> list[NDArray[np.float32]]:
+            volumes = logits[:, *self._unpadded]
+            return [resample(one, (*sides[: self._dims], one.shape[2])[:3]) for one in volumes]
 
-        slabs = list(each(resampled, self.slabs))
-        for index, target in enumerate(out):
+        run = partial(self._logits, networks, first_seed)
+        if self._backend.device.type == "cpu":
+            slabs = list(each(lambda slab: resampled(run(slab)), self.slabs))
+        else:  # The GPU goes on to the next scan while this thread resamples.
+            slabs = list(map(resampled, each(run, self.slabs)))
+        for index, target in enumerate(itertools.chain.from_iterable(out)):
             # Joined in the order of their memory, which has the slices first.
             parts = [np.moveaxis(slab[index], 2, 0) for slab in slabs]
             turned = np.concatenate(parts) if len(parts) > 1 else parts[0]
             target[:] = self._scan.restore(np.moveaxis(turned, 0, 2))
 
     @torch.inference_mode()
-    def _logits(self, network: nn.Module, slab: slice) -> NDArray[np.float32]:
-        run = partial(self._run, network, self._mirrored_axes)
+    def _logits(
+        self, networks: Sequence[nn.Module], first_seed: int, slab: slice
+    ) -> NDArray[np.float32]:
+        batches, axes = itertools.count(), self._mirrored_axes
+
+        def run(windows: torch.Tensor) -> torch.Tensor:
+            windows, batch, logits = self._backend.place(windows), next(batches), []
+            for seed, network in enumerate(networks, start=first_seed):
+                with dropout_seed(seed, slab.start, batch):
+                    logits.append(mirrored_mean(partial(self._run, network), axes, windows))
+            return torch.cat(logits, dim=1) if len(logits) > 1 else logits[0]
+
         image = self._whole if len(self.slabs) == 1 else self._on_device(slab)
         if self._is_one_window:
-            return run(image)[0].cpu().numpy()
+            return download(run(image)[0]).numpy()
         window, overlap = self._weights.shape, [OVERLAP] * self._dims + [0.0] * (3 - self._dims)
         blended = sliding_window_inference(
             image, window, self._at_once, run, overlap, roi_weight_map=self._weights
         )
         assert isinstance(blended, torch.Tensor)
-        return blended[0].cpu().numpy()
+        return download(blended[0]).numpy()
 
-    def _run(self, network: nn.Module, axes: Sequence[int], window: torch.Tensor) -> torch.Tensor:
-        if not axes:
-            return run_on_volumes(network, self._backend.place(window), self._dims).float()
-        run, first = partial(self._run, network, axes[1:]), axes[0]
-        return run(window).lerp(run(window.flip(first)).flip(first), 0.5)
+    def _run(self, network: nn.Module, windows: torch.Tensor) -> torch.Tensor:
+        return run_on_volumes(network, self._backend.place(windows), self._dims).float()
 
     def _on_device(self, slab: slice) -> torch.Tensor:
         image = torch.from_numpy(self._scan.image[None, ..., slab])
         image = functional.pad(image, self._padding) if any(self._padding) else image
-        return self._backend.place(image) if self._is_one_window else image.to(self._backend.device)
+        if self._is_one_window:
+            return self._backend.place(image)
+        return upload(image, self._backend.device)
 
     @cached_property
     def _whole(self) -> torch.Tensor:
@@ -130,3 +173,25 @@ class WindowedScan:
     def _weights(self) -> torch.Tensor:
         gaussian = compute_importance_map(self._window, "gaussian", device=self._backend.device)
         return gaussian.reshape(*self._window[:2], -1)
+
+
+def within_memory(
+    work: Callable[[WindowedScan], None],
+    scan: PreparedScan,
+    settings: PredictionSettings,
+    backend: Backend,
+) -> None:
+    """Do `work` on a scan, again and again with smaller batches while the GPU has no room.
+
+    Each scan begins with full batches, so that its result does not depend on those before it.
+    """
+    for halvings in itertools.count():
+        windowed = WindowedScan(scan, settings, backend, 0.5**halvings)
+        try:
+            work(windowed)
+            return
+        except torch.OutOfMemoryError:
+            if not windowed.can_shrink:
+                raise MemoryError from None
+        if not halvings:
+            logger.info("The GPU ran out of memory, so a scan is done in smaller batches.")

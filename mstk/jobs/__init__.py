@@ -10,6 +10,7 @@ from mstk.jobs.demonstration import demo, synthetic_cases
 from mstk.jobs.description import info, layers
 from mstk.jobs.evaluation import Evaluation, evaluate
 from mstk.jobs.explanation import Explanation, explain
+from mstk.jobs.exporting import Exported, export
 from mstk.jobs.feature_extraction import features
 from mstk.jobs.importing import import_weights
 from mstk.jobs.lung_features import lung_features
@@ -33,6 +34,7 @@ __all__ = [
     "Comparison",
     "Evaluation",
     "Explanation",
+    "Exported",
     "FrocResult",
     "RiskFit",
     "Risks",
@@ -45,6 +47,7 @@ __all__ = [
     "estimate_stains",
     "evaluate",
     "explain",
+    "export",
     "features",
     "import_weights",
     "info",

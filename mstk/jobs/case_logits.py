@@ -1,7 +1,8 @@
 """Runs a model over a case's scan, for `predict` and for held-out scans alike."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,12 +12,14 @@ from mstk.cases.images import CaseImages
 from mstk.cases.table import Case
 from mstk.cases.truth import TruthColumns
 from mstk.config.model import Model
-from mstk.config.run import NetworkRun, Run
+from mstk.config.run import Hardware, NetworkRun, Run
 from mstk.errors import InputError
 from mstk.images.limits import check_ensemble
 from mstk.images.logits import MemberLogits
+from mstk.jobs.compute import Compute
 from mstk.jobs.results import CONVENTIONS
-from mstk.transforms.prepare import PreparedScan, prepare_scan
+from mstk.runner import Resident
+from mstk.transforms.prepare import PreparedScan, read_prepared
 
 if TYPE_CHECKING:
     from mstk.networks.backend import Backend
@@ -42,20 +45,27 @@ def check_case(case: Case, model: Model, truth: TruthColumns | None = None) -> C
     return images
 
 
+RunModel = Callable[[CaseImages], tuple[PreparedScan, MemberLogits]]
+
+
 @contextmanager
-def open_model(
-    model: Model, folder: Path, backend: "Backend"
-) -> Iterator[Callable[[CaseImages], tuple[PreparedScan, MemberLogits]]]:
-    """Load the members, and yield a function of a case that any thread may call.
+def open_model(model: Model, folder: Path, compute: Compute) -> Iterator[RunModel]:
+    """Yield a function of a case that any thread or worker may call. Each process loads once.
 
     Its logits are divided by the model's temperature.
     """
+    with closing(Resident(partial(_loaded, model, folder, compute.backend))) as loaded:
+        compute.runner.ask(lambda: bool(loaded.get()))  # Damaged weights are no case's fault.
+        yield lambda images: loaded.get()(images)
+
+
+@contextmanager
+def _loaded(model: Model, folder: Path, backend: Callable[[], "Backend"]) -> Iterator[RunModel]:
     from mstk.inference.predictor import open_predictor
     from mstk.networks.weights import load_members
 
     def run(images: CaseImages) -> tuple[PreparedScan, MemberLogits]:
-        seen = images.reduced(size := model.resized_to)
-        scan = prepare_scan(seen.channels(model.channels), seen.grid, model.preprocessing, size)
+        scan = read_prepared(images, model)
         logits = run_networks(scan)
         if not np.isfinite([logits.min(), logits.max()]).all():
             raise InputError(f"the networks of {folder} gave NaN. Check the model's weights.")
@@ -63,18 +73,18 @@ def open_model(
             logits /= model.tuning.temperature
         return scan, MemberLogits(images.grid, scan.support, logits)
 
-    with open_predictor(model, load_members(model, folder), backend) as run_networks:
+    with open_predictor(model, load_members(model, folder), backend()) as run_networks:
         yield run
 
 
-def run_of(model: Model, fingerprint: str, backend: "Backend") -> Run:
+def run_of(model: Model, fingerprint: str, hardware: Hardware) -> Run:
     """The description of a model's results."""
     networks = NetworkRun(
         model_fingerprint=fingerprint,
         channels=model.channels,
         inference=model.inference,
-        device=backend.device.type,
-        precision=backend.precision,
+        device=hardware.device,
+        precision=hardware.precision,
     )
     return Run(
         kind="results",

@@ -3,15 +3,16 @@
 import logging
 import math
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from mstk.cases.images import CaseImages
 from mstk.cases.table import Case
 from mstk.errors import InputError
-from mstk.progress import Progress
+from mstk.progress import Progress, no_progress
+from mstk.runner import THREADS, Failure, Runner
 
 logger = logging.getLogger(__name__)
 
@@ -25,7 +26,7 @@ T = TypeVar("T")
 Opened = TypeVar("Opened", bound=CaseImages | _HasImages)
 
 # While one case is in the networks, the other is being written and its successor read.
-_CASES_IN_FLIGHT, _LARGE_VOXELS = 2, 40_000_000
+USUAL_AT_ONCE, _VOXELS_AT_ONCE = 2, 80_000_000
 _MOST_LISTED = 20
 
 
@@ -44,41 +45,56 @@ class Cohort:
     A pass raises `InputError` when no case is left or, if `strict`, when any has failed.
     """
 
-    def __init__(self, cases: Sequence[Case], progress: Progress, *, strict: bool = False) -> None:
+    def __init__(
+        self,
+        cases: Sequence[Case],
+        progress: Progress,
+        runner: Runner = THREADS,
+        *,
+        strict: bool = False,
+    ) -> None:
         self.cases = list(cases)
         self.failures: dict[str, str] = {}
-        self._progress, self._strict = progress, strict
-        self._in_flight = _CASES_IN_FLIGHT
+        self._progress, self._runner, self._strict = progress, runner, strict
+        self._most_voxels = 1
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Work may hold on to its cohort, of which a worker needs nothing."""
+        return Cohort, ((), no_progress)
 
     def check(self, work: Callable[[Case], Opened]) -> dict[str, Opened]:
-        """The pass that opens the images. If some are large, later ones take a case at a time."""
-        opened = self.run("Checking", work)
+        """The pass that opens the images. It runs here, so that bad input waits for no worker."""
+        opened = self._run(THREADS, "Checking", work, USUAL_AT_ONCE)
         images = (each if isinstance(each, CaseImages) else each.images for each in opened.values())
-        if any(math.prod(each.grid.shape) > _LARGE_VOXELS for each in images):
-            self._in_flight = 1
+        self._most_voxels = max((math.prod(each.grid.shape) for each in images), default=1)
         return opened
 
-    def run(self, task: str, work: Callable[[Case], T]) -> dict[str, T]:
-        """Do `work` for each remaining case, and return its results by id, in the table's order."""
+    def run(
+        self, task: str, work: Callable[[Case], T], at_once: int = USUAL_AT_ONCE
+    ) -> dict[str, T]:
+        """Do `work` for each remaining case, and return its results by id, in the table's order.
+
+        A process takes `at_once` cases at a time, or fewer if some are large.
+        """
+        fitting = max(_VOXELS_AT_ONCE // self._most_voxels, 1)
+        return self._run(self._runner, task, work, min(at_once, fitting))
+
+    def _run(
+        self, runner: Runner, task: str, work: Callable[[Case], T], at_once: int
+    ) -> dict[str, T]:
         results: dict[str, T] = {}
         failed: dict[str, str] = {}
         self._progress(task, 0, len(self.cases))
-        pool = ThreadPoolExecutor(self._in_flight)
-        try:
-            futures = [pool.submit(work, case) for case in self.cases]
-            for done, (case, future) in enumerate(zip(self.cases, futures, strict=True), start=1):
-                try:
-                    results[case.id] = future.result()
-                except InputError as error:
-                    failed[case.id] = str(error)
-                    error.__traceback__ = error.__context__ = None  # They hold the case's images.
-                except MemoryError:
-                    failed[case.id] = "it does not fit in memory. Crop it, or use fewer members."
-                self._progress(task, done, len(self.cases), case.id)
-        finally:
-            pool.shutdown(cancel_futures=True)
-        self._record(failed)
-        return results
+        with closing(runner.each(work, self.cases, at_once=at_once)) as outcomes:
+            for done, (index, outcome) in enumerate(outcomes, start=1):
+                name = self.cases[index].id
+                if isinstance(outcome, Failure):
+                    failed[name] = outcome.message
+                else:
+                    results[name] = outcome
+                self._progress(task, done, len(self.cases), name)
+        self._record({case.id: failed[case.id] for case in self.cases if case.id in failed})
+        return {case.id: results[case.id] for case in self.cases}
 
     def _record(self, failed: dict[str, str]) -> None:
         self.failures |= failed

@@ -21,6 +21,7 @@ from mstk.jobs.scoring import Scoring, cohort_of
 from mstk.metrics.summary import Summary
 from mstk.progress import Progress, no_progress
 from mstk.report.examples import EXAMPLES_FILE, draw_examples
+from mstk.runner import open_runner
 from mstk.writing import check_output, sole_writer
 
 
@@ -50,6 +51,8 @@ def evaluate(
     size_edges: str | Sequence[float] = SIZE_EDGES_MM3,
     figures: bool = True,
     examples: int | None = None,
+    workers: int | None = None,
+    cluster: PathLike | None = None,
     progress: Progress = no_progress,
 ) -> Evaluation:
     """Score predictions and their uncertainty against the truth, and write an evaluation folder.
@@ -64,21 +67,22 @@ def evaluate(
     check_size_edges(edges)
     check_count(examples)
     table, folder = with_published_masks(read_cases(cases).select(split)), Path(out)
-    scoring = Scoring(
-        table,
-        rule,
-        progress,
-        threshold=threshold,
-        min_size=min_size,
-        connectivity=connectivity,
-        classes=classes,
-    )
-    columns = group_columns(table, scoring.cohort.cases, by)
-    ours = holds_run(folder, "evaluation")
-    check_output(folder, [Run.FILE, TABLE_FILE, *FILES], ours=ours, inputs=table.files())
-
-    scoring.check()
-    scored, run, failures = scoring.score(), scoring.run, scoring.cohort.failures
+    with open_runner(workers, cluster) as runner:
+        scoring = Scoring(
+            table,
+            rule,
+            progress,
+            runner,
+            threshold=threshold,
+            min_size=min_size,
+            connectivity=connectivity,
+            classes=classes,
+        )
+        columns = group_columns(table, scoring.cohort.cases, by)
+        ours = holds_run(folder, "evaluation")
+        check_output(folder, [Run.FILE, TABLE_FILE, *FILES], ours=ours, inputs=table.files())
+        scoring.check()
+        scored, run, failures = scoring.score(), scoring.run, scoring.cohort.failures
     cohorts = {each.name: cohort_of(list(scored.values()), n) for n, each in enumerate(run.classes)}
     start_run(folder, run, table, FILES)
     files = EvaluationFiles(folder, run, scored, cohorts)

@@ -38,8 +38,9 @@ from mstk.jobs.outputs import (
     start_run,
     write_cases,
 )
-from mstk.parallel import once_only
+from mstk.parallel import OnceOnly
 from mstk.progress import Progress, no_progress
+from mstk.runner import open_runner
 from mstk.writing import check_output, sole_writer
 
 logger = logging.getLogger(__name__)
@@ -77,6 +78,8 @@ def features(
     normalisation: str = "zscore",
     connectivity: int | None = None,
     classes: str | Sequence[str | int] | None = None,
+    workers: int | None = None,
+    cluster: PathLike | None = None,
     progress: Progress = no_progress,
 ) -> CohortResult:
     """Write features.csv: each lesion's measures, radiomics and location.
@@ -96,7 +99,7 @@ def features(
     image, names, scan = (Path(each) if each else None for each in (atlas, atlas_labels, template))
     if (names or scan) and not image:
         raise InputError("--atlas-labels and --template belong to an atlas. Give it with --atlas.")
-    lesions = _CohortLesions(table, channels, connectivity, classes, progress)
+    lesions = _CohortLesions(table, channels, connectivity, classes)
     if scan and not lesions.channels:
         raise InputError(f"{table.source} has no scans to register --template to. Add a channel.")
     pictures = {
@@ -110,7 +113,6 @@ def features(
         inputs=[*table.files(), *filter(None, (image, names, scan))],
     )
     atlas_files = AtlasFiles.read(image, names, scan) if image else None
-    lesions.check()
 
     described = FeatureRun(
         channels=lesions.channels,
@@ -118,9 +120,7 @@ def features(
         atlas=image.name if image else None,
         template=scan.name if scan else None,
     )
-    run = lesions.run.model_copy(update={"features": described})
     atlas_inputs = image_fingerprint(filter(None, (image, names, scan)))
-    finished = FinishedCases(folder, table.cases, run, atlas_inputs)
 
     def extract(case: Case) -> dict[str, Any]:
         each = CaseFeatures.of(*lesions.read(case), lesions.channels, settings, atlas_files)
@@ -138,11 +138,15 @@ def features(
             **finished.reuse_or(partial(extract, case), case, inputs, outputs)["summary"]
         )
 
-    start = once_only(partial(start_run, folder, run, table, [FEATURES_FILE]))
-    found, failures = lesions.cohort.run("Extracting", once), lesions.cohort.failures
-    finished.report()
+    with open_runner(workers, cluster) as runner:
+        lesions.check(cohort := Cohort(table.cases, progress, runner))
+        run = lesions.run.model_copy(update={"features": described})
+        finished = FinishedCases(folder, table.cases, run, atlas_inputs)
+        start = OnceOnly(partial(start_run, folder, run, table, [FEATURES_FILE]))
+        found, failures = cohort.run("Extracting", once), cohort.failures
+    finished.report(found)
     start()
-    write_sheet(folder / FEATURES_FILE, _columns(found), _rows(lesions.cohort.cases, finished))
+    write_sheet(folder / FEATURES_FILE, _columns(found), _rows(cohort.cases, finished))
     cells = {name: each.cells for name, each in found.items()}
     write_cases(table, folder, ATLAS_COLUMNS if image else [], cells, failures)
     count = sum(each.count for each in found.values())
@@ -159,7 +163,6 @@ class _CohortLesions:
         channels: str | Sequence[str] | None,
         connectivity: int | None,
         classes: str | Sequence[str | int] | None,
-        progress: Progress,
     ) -> None:
         earlier, self._is_own = source_run(table), has_own_results(table)
         self._truth = TruthColumns.of(table)
@@ -171,16 +174,15 @@ class _CohortLesions:
             )
         self._classes = given_classes(classes, self._truth, earlier)
         self.channels = _choose_channels(table, channels, earlier)
-        self.cohort = Cohort(table.cases, progress)
         self.run = continued_run(earlier, "features", _CONVENTIONS, None, None, connectivity)
         self._files: Mapping[str, PredictionFiles] = {}
         if not self._is_predicted:
             logger.info("The table has no predictions, so the features are of the true lesions.")
 
-    def check(self) -> None:
+    def check(self, cohort: Cohort) -> None:
         """Check every file from its header, and find the classes."""
-        self._files = self.cohort.check(self._check)
-        found = self._classes or classes_of_predictions(self.cohort, self._files, self._truth)
+        self._files = cohort.check(self._check)
+        found = self._classes or classes_of_predictions(cohort, self._files, self._truth)
         self.run = self.run.model_copy(update={"classes": found})
 
     def read(self, case: Case) -> tuple[CaseImages, Prediction, Truth | None]:

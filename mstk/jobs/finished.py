@@ -26,7 +26,7 @@ class FinishedCases:
     def __init__(self, folder: Path, cases: Sequence[Case], *settings: object) -> None:
         self._folder, self._settings = folder, digest(*settings)
         self.names: Mapping[str, str] = folder_names([case.id for case in cases])
-        self._reused: list[str] = []
+        self._earlier = {name: self._stamp(name) for name in self.names}
 
     def reuse_or(
         self,
@@ -46,7 +46,6 @@ class FinishedCases:
         if earlier := _read(path):
             found = self._checksums(earlier["files"])
             if (earlier["key"], earlier["files"]) == (key, found):
-                self._reused.append(case.id)
                 return earlier["result"]
             for name in (name for name in found if found[name] != earlier["files"][name]):
                 self._set_aside(self._folder / name, found[name])
@@ -59,10 +58,15 @@ class FinishedCases:
         """What `reuse_or` gave for a case, read again, so that no job holds every case's rows."""
         return json.loads(self._record(case_id).read_bytes())["result"]
 
-    def report(self) -> None:
-        """Say how many cases were skipped."""
-        if self._reused:
-            logger.info("%d case(s) had not changed, and were not done again.", len(self._reused))
+    def report(self, done: Iterable[str]) -> None:
+        """Say how many of the cases that are `done` were skipped, here or on a worker."""
+        earlier = self._earlier
+        if count := sum(1 for name in done if earlier[name] and earlier[name] == self._stamp(name)):
+            logger.info("%d case(s) had not changed, and were not done again.", count)
+
+    def _stamp(self, case_id: str) -> int | None:
+        path = self._record(case_id)
+        return path.stat().st_mtime_ns if path.is_file() else None
 
     def _record(self, case_id: str) -> Path:
         return self._folder / STATE_FOLDER / "finished" / f"{self.names[case_id]}.json"

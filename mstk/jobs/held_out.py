@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 from mstk.cases.images import CaseImages
 from mstk.cases.table import Case
@@ -17,11 +17,9 @@ from mstk.images.logits import SUFFIX, MemberLogits
 from mstk.jobs.case_logits import check_case, open_model
 from mstk.jobs.case_truth import Truth
 from mstk.jobs.cohort import Cohort
+from mstk.jobs.compute import Compute
 from mstk.progress import Progress
 from mstk.writing import scratch_for
-
-if TYPE_CHECKING:
-    from mstk.networks.backend import Backend
 
 T = TypeVar("T")
 
@@ -83,14 +81,15 @@ class HeldOut:
 def predicted(
     assignments: Sequence[Assignment],
     truth: TruthColumns,
-    backend: "Backend",
+    compute: Compute,
     within: Path,
     progress: Progress,
 ) -> Iterator[HeldOut]:
     """Run each model over its cases. The logits last, in the folder `within`, for the block."""
 
     def predict(assigned: Assignment, scratch: Path) -> dict[str, HeldOutCase]:
-        model, cohort = assigned.model.untuned(), Cohort(assigned.cases, progress, strict=True)
+        model = assigned.model.untuned()
+        cohort = Cohort(assigned.cases, progress, compute.runner, strict=True)
         checked = cohort.check(lambda case: check_case(case, model, truth))
         files = {name: scratch / f"{number}{SUFFIX}" for number, name in enumerate(checked)}
 
@@ -100,8 +99,8 @@ def predicted(
             read = partial(Truth.to_learn_from, images, truth, model.classes, model)
             return HeldOutCase(images, path, read)
 
-        with open_model(model, assigned.folder, backend) as run_model:
-            return cohort.run("Predicting held-out scans", store)
+        with open_model(model, assigned.folder, compute) as run_model:
+            return cohort.run("Predicting held-out scans", store, compute.cases_at_once)
 
     with scratch_for(within) as scratch:
         cases: dict[str, HeldOutCase] = {}

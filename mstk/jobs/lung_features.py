@@ -27,6 +27,7 @@ from mstk.jobs.finished import FinishedCases
 from mstk.jobs.outputs import holds_run, start_run, write_cases
 from mstk.jobs.stored_results import StoredResults
 from mstk.progress import Progress, no_progress
+from mstk.runner import open_runner
 from mstk.transforms.lungs import find_lungs
 from mstk.writing import check_output, sole_writer
 
@@ -45,6 +46,8 @@ def lung_features(
     split: str | None = None,
     channel: str | None = None,
     logits: str | Sequence[float] = DEFAULT_LOGITS,
+    workers: int | None = None,
+    cluster: PathLike | None = None,
     progress: Progress = no_progress,
 ) -> CohortResult:
     """Write features.csv with a row per scan, from the results folder of `lung_detect`.
@@ -81,10 +84,12 @@ def lung_features(
         return {"id": case.id, "subject": case.subject, **carried, **features}
 
     run = stored.run.model_copy(update={"kind": _KIND, "lung_features": feature_set})
-    cohort, finished = Cohort(table.cases, progress), FinishedCases(folder, table.cases, run)
-    checked = cohort.check(check)
-    rows = cohort.run("Measuring", measure)
-    finished.report()
+    finished = FinishedCases(folder, table.cases, run)
+    with open_runner(workers, cluster) as runner:
+        cohort = Cohort(table.cases, progress, runner)
+        checked = cohort.check(check)
+        rows = cohort.run("Measuring", measure)
+    finished.report(rows)
     start_run(folder, run, table, [FEATURES_FILE])
     columns = list(dict.fromkeys(name for row in rows.values() for name in row))
     write_sheet(folder / FEATURES_FILE, columns, rows.values())

@@ -21,6 +21,7 @@ from mstk.jobs.finished import FinishedCases
 from mstk.jobs.outputs import continued_run, holds_run, start_run, write_cases
 from mstk.progress import Progress, no_progress
 from mstk.report.outlines import draw_lungs
+from mstk.runner import open_runner
 from mstk.transforms.lungs import find_lungs
 from mstk.writing import check_output, sole_writer, staged
 
@@ -39,6 +40,8 @@ def lung_masks(
     split: str | None = None,
     channel: str | None = None,
     pictures: bool = True,
+    workers: int | None = None,
+    cluster: PathLike | None = None,
     progress: Progress = no_progress,
 ) -> CohortResult:
     """Write the lung mask of each CT, and a picture of it. `channel` is the CT's column."""
@@ -52,9 +55,6 @@ def lung_masks(
         ours=holds_run(folder, "lung masks"),
         inputs=table.files(),
     )
-    cohort = Cohort(table.cases, progress)
-    images = cohort.check(lambda case: CaseImages.on_grid_of(case, column))
-    start_run(folder, continued_run(None, "lung masks", {}, None, None, None), table, [])
 
     def find(case: Case) -> Row:
         grid = images[case.id].grid
@@ -75,8 +75,12 @@ def lung_masks(
         own = [f"{names[case.id]}/{file}" for file in (_MASK_FILE, _PICTURE_FILE)]
         return finished.reuse_or(partial(find, case), case, [case.path(column)], own)
 
-    rows = cohort.run("Finding lungs", once)
-    finished.report()
+    with open_runner(workers, cluster) as runner:
+        cohort = Cohort(table.cases, progress, runner)
+        images = cohort.check(lambda case: CaseImages.on_grid_of(case, column))
+        start_run(folder, continued_run(None, "lung masks", {}, None, None, None), table, [])
+        rows = cohort.run("Finding lungs", once)
+    finished.report(rows)
     write_cases(table, folder, _COLUMNS, rows, cohort.failures)
     logger.info("The lungs of %d scan(s): %s", len(rows), folder)
     return CohortResult(folder, tuple(rows), cohort.failures)

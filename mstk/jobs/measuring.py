@@ -24,6 +24,7 @@ from mstk.jobs.cohort_classes import find_classes, given_classes
 from mstk.jobs.outputs import continued_run, has_own_results, source_run
 from mstk.jobs.results import CONVENTIONS, MEMBERS_FILE, CaseResult, ResultsFolder
 from mstk.progress import Progress, no_progress
+from mstk.runner import open_runner
 from mstk.writing import sole_writer
 
 logger = logging.getLogger(__name__)
@@ -44,6 +45,8 @@ def uncertainty(
     maps: str | Sequence[str] | None = None,
     remove_above: float | None = None,
     remove_by: str | None = None,
+    workers: int | None = None,
+    cluster: PathLike | None = None,
     progress: Progress = no_progress,
 ) -> CohortResult:
     """Write a results folder from the members of earlier results, or of any other ensemble.
@@ -85,15 +88,6 @@ def uncertainty(
         source.images.check(truth.of_case(case))
         return source
 
-    cohort = Cohort(table.cases, progress)
-    sources = cohort.check(check)
-    images = {name: source.images for name, source in sources.items()}
-    run = run.model_copy(
-        update={"classes": known or find_classes(cohort, images, sources, truth, masks=False)}
-    )
-    inputs = [*table.files(), *(path for source in sources.values() for path in source.paths)]
-    results = ResultsFolder(Path(out), table, run, inputs)
-
     def measure(case: Case) -> CaseResult:
         source = sources[case.id]
         ensemble, labels = source.read(len(run.classes)), results.read_truth(source.images)
@@ -108,7 +102,16 @@ def uncertainty(
         files = [*source.paths, source.images.reference]
         return results.reuse_or(partial(measure, case), case, files, place)
 
-    return results.finish(cohort.run("Measuring", once), cohort.failures)
+    with open_runner(workers, cluster) as runner:
+        cohort = Cohort(table.cases, progress, runner)
+        sources = cohort.check(check)
+        images = {name: source.images for name, source in sources.items()}
+        found = known or find_classes(cohort, images, sources, truth, masks=False)
+        run = run.model_copy(update={"classes": found})
+        inputs = [*table.files(), *(path for source in sources.values() for path in source.paths)]
+        results = ResultsFolder(Path(out), table, run, inputs)
+        done = cohort.run("Measuring", once)
+    return results.finish(done, cohort.failures)
 
 
 def _choose_filter(

@@ -5,10 +5,10 @@ import shutil
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from mstk.cases.table import RESULT_COLUMNS, CaseTable
 from mstk.config.model import FalseOdds, Model
+from mstk.config.run import Hardware
 from mstk.files import fingerprint
 from mstk.jobs.case_logits import run_of
 from mstk.jobs.case_results import MeasuredCase
@@ -17,16 +17,13 @@ from mstk.jobs.held_out import Assignment, HeldOut, HeldOutCase
 from mstk.jobs.results import MEMBERS_FILE, CaseResult, ResultsFolder
 from mstk.uncertainty.ensemble import Ensemble
 
-if TYPE_CHECKING:
-    from mstk.networks.backend import Backend
-
 logger = logging.getLogger(__name__)
 
 OUT_OF_FOLD = "out-of-fold"
 
 
 def write_out_of_fold(
-    folder: Path, table: CaseTable, folds: Sequence[Assignment], held: HeldOut, backend: "Backend"
+    folder: Path, table: CaseTable, folds: Sequence[Assignment], held: HeldOut, hardware: Hardware
 ) -> None:
     """Write the results of the `folds`' cases.
 
@@ -38,7 +35,7 @@ def write_out_of_fold(
     held = held.only(table.cases)
     weights = fingerprint(path for fold in folds for path in fold.model.weight_paths(fold.folder))
     odds = _cross_fitted(model, folds, held) if model.passes > 1 else {}
-    run = run_of(model, weights, backend).model_copy(update={"p_false_by_case": odds})
+    run = run_of(model, weights, hardware).model_copy(update={"p_false_by_case": odds})
     results = ResultsFolder(folder, table, run, table.files(without=RESULT_COLUMNS))
     numbers = {case.id: n for n, fold in enumerate(folds, start=1) for case in fold.cases}
 

@@ -20,11 +20,13 @@ from mstk.jobs import options
 from mstk.jobs.case_logits import check_case, open_model, run_of
 from mstk.jobs.case_results import MeasuredCase
 from mstk.jobs.cohort import Cohort, CohortResult
+from mstk.jobs.compute import Compute
 from mstk.jobs.familiarity import Traits, warn_if_unlike
 from mstk.jobs.held_out import scan_fingerprint
 from mstk.jobs.model_options import with_options
 from mstk.jobs.results import MEMBERS_FILE, CaseResult, ResultsFolder
 from mstk.progress import Progress, no_progress
+from mstk.runner import open_runner
 from mstk.uncertainty.ensemble import Ensemble
 from mstk.writing import sole_writer
 
@@ -51,6 +53,8 @@ def predict(
     threshold: float | None = None,
     maps: str | Sequence[str] = (),
     device: str = "auto",
+    workers: int | None = None,
+    cluster: PathLike | None = None,
     progress: Progress = no_progress,
 ) -> CohortResult:
     """Segment `cases` (a table, a folder, a list or one scan), and write a results folder.
@@ -59,7 +63,8 @@ def predict(
     `samples` is the number of MC dropout passes per member. `flips` averages each member over the
     scan's mirror images. `weights` is `best` or `final`. `largest_region` keeps only each class's
     largest lesion, with its holes filled. `threshold` replaces the model's. `maps` names measures
-    to write as images.
+    to write as images. `workers` starts so many processes, and `cluster` is the address of a Dask
+    scheduler or a file of SLURM settings.
     """
     folder = Path(model)
     settings = with_options(
@@ -77,14 +82,7 @@ def predict(
         check_known(name, members=settings.passes, tuned=tuned, fitted=fitted)
     table = read_for_model(cases, settings.channels)
     table = (table if split is None else with_stored_splits(table, folder)).select(split)
-    truth_columns, cohort = TruthColumns.of(table), Cohort(table.cases, progress)
-    checked = cohort.check(lambda case: check_case(case, settings, truth_columns))
-
-    from mstk.networks.backend import Backend
-
-    backend = Backend.choose(device, precision)
-    run = run_of(settings, settings.fingerprint(folder), backend).model_copy(update={"maps": maps})
-    results = ResultsFolder(Path(out), table, run, table.files(without=RESULT_COLUMNS))
+    truth_columns, inputs = TruthColumns.of(table), table.files(without=RESULT_COLUMNS)
     learned = settings.learned_scans
 
     def segment(case: Case) -> CaseResult:
@@ -109,8 +107,15 @@ def predict(
         scans = map(case.path, settings.channels)
         return results.reuse_or(partial(segment, case), case, scans, case.split)
 
-    with open_model(settings, folder, backend) as run_model:
-        done = cohort.run("Predicting", once)
+    with open_runner(workers, cluster) as runner:
+        cohort, compute = Cohort(table.cases, progress, runner), Compute(device, precision, runner)
+        checked = cohort.check(lambda case: check_case(case, settings, truth_columns))
+        ResultsFolder.claim(Path(out), inputs)
+        run = run_of(settings, settings.fingerprint(folder), compute.hardware)
+        run = run.model_copy(update={"maps": maps})
+        results = ResultsFolder(Path(out), table, run, inputs)
+        with open_model(settings, folder, compute) as run_model:
+            done = cohort.run("Predicting", once, compute.cases_at_once)
     if not tuning and settings.passes > 1:
         logger.info("There is no p_false: the model has not been tuned on held-out scans.")
     elif not fitted and settings.passes > 1:

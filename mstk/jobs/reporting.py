@@ -18,6 +18,7 @@ from mstk.jobs.finished import FinishedCases
 from mstk.jobs.outputs import STATUS_COLUMNS, holds_run, start_run, write_cases
 from mstk.jobs.stored_results import StoredResults, prediction_fingerprint
 from mstk.progress import Progress, no_progress
+from mstk.runner import open_runner
 from mstk.writing import check_output, sole_writer
 
 logger = logging.getLogger(__name__)
@@ -33,6 +34,8 @@ def report(
     split: str | None = None,
     evaluation: PathLike | None = None,
     explanation: PathLike | None = None,
+    workers: int | None = None,
+    cluster: PathLike | None = None,
     progress: Progress = no_progress,
 ) -> CohortResult:
     """Write pages for reviewing `results`, which open from disk at index.html.
@@ -91,15 +94,16 @@ def report(
             **finished.reuse_or(lambda: vars(write(case)), case, inputs, [page], case.cells)
         )
 
-    cohort = Cohort(stored.cases, progress)
-    checked = cohort.check(check)
-    listed = CaseTable.read(folder).cases if ours and (folder / TABLE_FILE).is_file() else ()
-    earlier = set(folder_names([case.id for case in listed]).values())
-    earlier -= {finished.names[name] for name in checked}
-    outdated = [pages.INDEX_FILE, *(f"{pages.SCANS_FOLDER}/{name}.html" for name in earlier)]
-    start_run(folder, stored.run.model_copy(update={"kind": "report"}), table, outdated)
-    scans = cohort.run("Writing pages", once)
-    finished.report()
+    with open_runner(workers, cluster) as runner:
+        cohort = Cohort(stored.cases, progress, runner)
+        checked = cohort.check(check)
+        listed = CaseTable.read(folder).cases if ours and (folder / TABLE_FILE).is_file() else ()
+        earlier = set(folder_names([case.id for case in listed]).values())
+        earlier -= {finished.names[name] for name in checked}
+        outdated = [pages.INDEX_FILE, *(f"{pages.SCANS_FOLDER}/{name}.html" for name in earlier)]
+        start_run(folder, stored.run.model_copy(update={"kind": "report"}), table, outdated)
+        scans = cohort.run("Writing pages", once)
+    finished.report(scans)
     ordered = sorted(
         scans.values(), key=lambda s: (not s.warning, 0 if math.isnan(s.psu) else -s.psu)
     )

@@ -28,7 +28,7 @@ from mstk.jobs.cohort import CohortResult
 from mstk.jobs.finished import FinishedCases
 from mstk.jobs.outputs import holds_run, start_run, write_cases
 from mstk.metrics.detection import HIT_IOU
-from mstk.parallel import once_only
+from mstk.parallel import OnceOnly
 from mstk.writing import check_output, staged
 
 logger = logging.getLogger(__name__)
@@ -73,9 +73,15 @@ class ResultsFolder:
         check_output(folder, set(self._optional_files(run)) - set(outdated), ours=False)
         self._maps = [_image_file(name) for name in run.maps]
         gone = list(set(outdated) - set(self._in_case_folders(self._maps)))
-        self._start = once_only(partial(start_run, folder, run, self._table, gone))
+        self._start = OnceOnly(partial(start_run, folder, run, self._table, gone))
         if earlier and (folder / TABLE_FILE).is_file():
             self._refuse_to_drop(CaseTable.read(folder))
+
+    @staticmethod
+    def claim(folder: Path, inputs: Iterable[Path]) -> None:
+        """Take the folder, or refuse it, before a wait for the workers that describe the run."""
+        ours = holds_run(folder, "results")
+        check_output(folder, [Run.FILE, TABLE_FILE], ours=ours, inputs=inputs)
 
     def read_truth(self, images: CaseImages) -> Truth | None:
         """A case's truth, if it has one."""
@@ -126,7 +132,7 @@ class ResultsFolder:
         more_columns: Sequence[str] = (),
     ) -> CohortResult:
         """Write the tables. The cases' rows have cells for `more_columns` too."""
-        self._finished.report()
+        self._finished.report(cases)
         warn_of_uneven_members({name: result.members for name, result in cases.items()})
         if any(result.members == 1 for result in cases.values()):
             logger.warning(

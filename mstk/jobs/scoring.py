@@ -27,6 +27,7 @@ from mstk.lesions.voxels import scan_support
 from mstk.metrics import calibration, detection, summary
 from mstk.progress import Progress
 from mstk.report.examples import Panel
+from mstk.runner import THREADS, Runner
 
 logger = logging.getLogger(__name__)
 
@@ -78,6 +79,7 @@ class Scoring:
         table: CaseTable,
         rule: ScoreRule,
         progress: Progress,
+        runner: Runner = THREADS,
         *,
         threshold: float | None = None,
         min_size: int | None = None,
@@ -87,7 +89,7 @@ class Scoring:
         earlier, self._is_own = source_run(table), has_own_results(table)
         self._truth, self._rule = TruthColumns.of(table), rule
         self._classes = given_classes(classes, self._truth, earlier)
-        self.cohort = Cohort(_scorable_cases(table, self._truth), progress)
+        self.cohort = Cohort(_scorable_cases(table, self._truth), progress, runner)
         if (threshold, min_size) != (None, None):
             self._refuse_to_cut_masks(table)
         networks = earlier.networks if earlier else None

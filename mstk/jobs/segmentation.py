@@ -22,6 +22,7 @@ from mstk.images.signed import is_signed, write_signed
 from mstk.jobs.case_logits import check_case, open_model, run_of
 from mstk.jobs.case_masks import class_masks
 from mstk.jobs.cohort import Cohort
+from mstk.jobs.compute import Compute
 from mstk.jobs.familiarity import Traits, warn_if_unlike
 from mstk.jobs.finished import digest
 from mstk.jobs.model_options import with_options
@@ -69,11 +70,8 @@ def segment(
     _check_files(files, table, overwrite)
     cohort = Cohort(table.cases, progress)
     checked = cohort.check(lambda case: check_case(case, settings))
-
-    from mstk.networks.backend import Backend
-
-    backend = Backend.choose(device, precision)
-    run = digest(run_of(settings, settings.fingerprint(folder), backend))
+    compute = Compute(device, precision)
+    run = digest(run_of(settings, settings.fingerprint(folder), compute.hardware))
 
     def write(case: Case) -> tuple[Path, ...]:
         scans = image_fingerprint(map(case.path, settings.channels))
@@ -88,8 +86,8 @@ def segment(
             write_signed(path, mask * np.uint8(255 if grid.is_photograph else 1), grid, origin)
         return files[case.id]
 
-    with open_model(settings, folder, backend) as run_model:
-        return Segmented(cohort.run("Segmenting", write), cohort.failures)
+    with open_model(settings, folder, compute) as run_model:
+        return Segmented(cohort.run("Segmenting", write, compute.cases_at_once), cohort.failures)
 
 
 def _file_names(

@@ -4,13 +4,16 @@ import logging
 import math
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from mstk.allocator import reuse_freed_memory
 from mstk.cases.sources import read_cases
 from mstk.cases.splits import SPLIT_FILE, fold_splits, own_splits, split_for_training
+from mstk.cases.table import CaseTable
 from mstk.config import parameters
 from mstk.config.loading import DEFAULT_RECIPE, is_parameters, load_draft
 from mstk.config.model import Model, fold_name, weights_name
@@ -19,6 +22,7 @@ from mstk.config.planning import RECIPE_FILE, check_draft, plan_recipe
 from mstk.config.recipe import Recipe
 from mstk.errors import InputError, some_of
 from mstk.files import PathLike, read_text
+from mstk.jobs.compute import Compute
 from mstk.jobs.example_panels import check_count
 from mstk.jobs.fine_tuning import Parent
 from mstk.jobs.out_of_fold import OUT_OF_FOLD
@@ -27,7 +31,9 @@ from mstk.jobs.training_data import TrainingData
 from mstk.jobs.training_defaults import output_folder, uses_tensorboard, usual_recipe
 from mstk.progress import Progress, no_progress
 from mstk.report.examples import EXAMPLES_FILE
+from mstk.runner import open_runner
 from mstk.training import history
+from mstk.training.team import Team
 from mstk.training.timetable import own_steps
 from mstk.writing import check_output, sole_writer, write_text
 
@@ -55,6 +61,8 @@ def train(
     gpu_id: int | None = None,
     tensorboard: bool | None = None,
     examples: int | None = None,
+    workers: int | None = None,
+    cluster: PathLike | None = None,
     progress: Progress = no_progress,
 ) -> Model:
     """Plan, train and tune an ensemble in the folder `out`. The same call again resumes it.
@@ -63,12 +71,14 @@ def train(
     keys. `minutes` covers the whole call and is turned into `steps` per member. With neither, the
     recipe's own length applies. `folds` adds a cross-validation. `start` is a model to fine-tune a
     copy of. `cuda` takes the GPU `gpu_id`, or the CPU if there is none. `examples` is the number of
-    scans to draw with their patches.
+    scans to draw with their patches. `workers` or a `cluster` train a member each. Under
+    `torchrun`, the processes train each member together.
 
     With a parameters.json, `out` may be left out, and `tensorboard` is on if it is installed.
     """
-    started = time.monotonic()
+    started, team = time.monotonic(), Team.launched()
     _check_length(minutes, steps)
+    _check_sharing(team, workers, cluster, minutes)
     check_count(examples)
     table = read_cases(cases)
     parent = None if start is None else Parent.load(Path(start), out)
@@ -87,7 +97,8 @@ def train(
     parts = [] if folds is None else fold_splits(table, sketch.validation, folds, spare=spare)
     earlier, names = TrainingPlan.find(folder), _file_names(sketch.members, len(parts))
     names += [SPLIT_FILE] * bool(made_splits) + [EXAMPLES_FILE] * (examples != 0)
-    check_output(folder, names, ours=earlier is not None, inputs=[table.source])
+    if team.leads:
+        check_output(folder, names, ours=earlier is not None, inputs=[table.source])
     named = parent.model.channels if parent and channels is None else channels
     data = TrainingData.check(replace(table, cases=split.cases), named, sketch, progress)
     data.require_held_out(parts)
@@ -116,37 +127,67 @@ def train(
         steps=steps,
     )
 
-    from mstk.jobs.training_run import TrainingRun
-    from mstk.jobs.training_scans import TrainingScans
-    from mstk.networks.backend import Backend, cuda_or
-
-    backend = Backend.choose(cuda_or(device, cuda, gpu_id), precision)
     if earlier is not None:
         plan = _resumed(earlier, plan, folder)
         if (folder / Model.FILE).is_file():  # It is written last, and may have been tuned since.
             logger.info("%s is already trained.", folder)
             return Model.load(folder)
-    scans = TrainingScans.load(data, [split, *parts], plan.recipe, progress)
-    run = TrainingRun(
-        folder, Path(config).name, data, scans, split, parts, parent, backend, tensorboard, progress
-    )
-    steps = plan.steps or run.steps_until(started + 60 * (minutes or 0), recipe_for)
-    planned = plan_recipe(draft, surveyed, steps)
-    plan = plan.model_copy(update={"steps": steps, "recipe": planned.recipe})
+
+    from mstk.jobs.training_run import TrainingRun
+    from mstk.jobs.training_scans import TrainingScans
+    from mstk.networks.backend import cuda_or
+
+    with ExitStack() as stack:
+        runner = stack.enter_context(open_runner(workers, cluster))
+        loading = time.monotonic()
+        scans = TrainingScans.load(data, [split, *parts], plan.recipe, progress)
+        # Workers read the scans again, on no more cores than this process had.
+        deadline = started + 60 * (minutes or 0) - (workers or 0) * (time.monotonic() - loading)
+        if cuda or gpu_id is not None:
+            device = runner.ask(partial(cuda_or, device, cuda, gpu_id))
+        compute = Compute(device, precision, runner)
+        logger.info("The networks run on %s.", compute.hardware)
+        if team.size > 1:
+            stack.enter_context(team.joined(compute.backend().device))
+        name = Path(config).name
+        run = TrainingRun(
+            folder, name, data, scans, split, parts, parent, compute, team, tensorboard, progress
+        )
+        steps = plan.steps or run.steps_until(deadline, recipe_for, workers)
+        planned = plan_recipe(draft, surveyed, steps)
+        plan = plan.model_copy(update={"steps": steps, "recipe": planned.recipe})
+        if team.leads:
+            _write_plan(folder, plan, planned.as_yaml(), config, made_splits)
+            run.draw_examples(plan.recipe, examples)
+        run.train(plan)
+        if team.leads:
+            run.finish(plan).save(folder)
+        team.wait()
+    logger.info("The model is in %s. --steps %d repeats this run.", folder, steps)
+    return Model.load(folder)
+
+
+def _write_plan(
+    folder: Path, plan: TrainingPlan, recipe: str, config: PathLike, splits: CaseTable | None
+) -> None:
     plan.save(folder)
     if not (folder / RECIPE_FILE).exists():  # The user may have begun to edit it.
-        write_text(folder / RECIPE_FILE, planned.as_yaml())
+        write_text(folder / RECIPE_FILE, recipe)
     logger.info("The planned recipe is in %s.", folder / RECIPE_FILE)
     if is_parameters(config) and not (folder / parameters.FILE).exists():
         write_text(folder / parameters.FILE, read_text(Path(config)))
-    if made_splits:
-        made_splits.write(folder, [], [{}] * len(table.cases), SPLIT_FILE)
+    if splits:
+        splits.write(folder, [], [{}] * len(splits.cases), SPLIT_FILE)
         logger.info("The cases had no splits, and got those in %s.", folder / SPLIT_FILE)
-    run.draw_examples(plan.recipe, examples)
-    model = run.carry_out(plan)
-    model.save(folder)
-    logger.info("The model is in %s. --steps %d repeats this run.", folder, steps)
-    return model
+
+
+def _check_sharing(
+    team: Team, workers: int | None, cluster: PathLike | None, minutes: float | None
+) -> None:
+    if team.size > 1 and (workers is not None or cluster is not None):
+        raise InputError("torchrun has started the processes. Leave out --workers and --cluster.")
+    if cluster is not None and minutes is not None:
+        raise InputError("--minutes cannot be kept where workers come and go. Give --steps.")
 
 
 def _file_names(members: int, folds: int) -> list[str]:

@@ -3,13 +3,14 @@
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from mstk.cases.splits import TrainingSplit
 from mstk.config.model import Model, TrainingSummary, fold_name
 from mstk.config.plan import TrainingPlan
 from mstk.config.recipe import PredictionSettings, Recipe
+from mstk.jobs.compute import Compute
 from mstk.jobs.example_panels import USUAL_COUNT, panel_of_patch, panels_of_case, spread
 from mstk.jobs.familiarity import familiar_range
 from mstk.jobs.fine_tuning import Parent
@@ -17,17 +18,15 @@ from mstk.jobs.fitting import fit_model, judge_lesions, with_most_psu
 from mstk.jobs.held_out import Assignment, predicted
 from mstk.jobs.out_of_fold import OUT_OF_FOLD, write_out_of_fold
 from mstk.jobs.training_data import TrainingData
-from mstk.jobs.training_scans import TrainingScans
+from mstk.jobs.training_scans import TrainingScans, output_count
 from mstk.jobs.tuning import assign_unseen
-from mstk.networks.backend import Backend
-from mstk.networks.unet import Architecture, Weights
-from mstk.networks.weights import load_members
 from mstk.progress import Progress
 from mstk.report.examples import EXAMPLES_FILE, draw_examples
+from mstk.runner import THREADS
 from mstk.training.budget import steps_until
-from mstk.training.ensemble import train_members
-from mstk.training.learner import training_backend
+from mstk.training.ensemble import close_ensemble, train_members
 from mstk.training.member import Course
+from mstk.training.team import Team
 from mstk.training.timetable import Timetable
 
 logger = logging.getLogger(__name__)
@@ -46,11 +45,14 @@ class TrainingRun:
     split: TrainingSplit
     folds: Sequence[TrainingSplit]
     parent: Parent | None
-    backend: Backend
+    compute: Compute
+    team: Team
     tensorboard: bool
     progress: Progress
 
-    def steps_until(self, deadline: float, recipe_for: Callable[[int], Recipe]) -> int:
+    def steps_until(
+        self, deadline: float, recipe_for: Callable[[int], Recipe], workers: int | None
+    ) -> int:
         """The most steps per member with which all of the run ends before `deadline`."""
         recipe, held_out = recipe_for(1), self.split.validation
         if self.folds:
@@ -63,6 +65,7 @@ class TrainingRun:
             recipe_for,
             ensembles=1 + len(self.folds),
             held_out_voxels=self.scans.voxels(held_out),
+            workers=workers,
         )
 
     def draw_examples(self, recipe: Recipe, count: int | None) -> None:
@@ -80,27 +83,49 @@ class TrainingRun:
         if rows:
             draw_examples(self.folder / EXAMPLES_FILE, rows, [c.name for c in data.classes])
 
-    def carry_out(self, plan: TrainingPlan) -> Model:
-        """Train and tune what is missing, and return the model without saving its description."""
-        folds = []
-        for number, split in enumerate(self.folds, start=1):
-            logger.info("Fold %d of %d.", number, len(self.folds))
-            folder = self.folder / fold_name(number)
-            folds.append(Assignment(self._train(plan, split, folder), folder, split.held_out))
-            folds[-1].model.save(folder)
-        return self._tune(self._train(plan, self.split, self.folder), plan.recipe, folds)
-
-    def _train(self, plan: TrainingPlan, split: TrainingSplit, folder: Path) -> Model:
-        recipe, data, course = plan.recipe, self.data, self._course(split, plan.recipe)
-        timetable = Timetable.of(recipe, len(split.training), plan.steps)
+    def train(self, plan: TrainingPlan) -> None:
+        """Train the members that are missing. Every process of the team calls this."""
+        recipe, splits = plan.recipe, self._splits()
         logger.info(
-            "Training %d member(s) for %d steps each on %d scan(s) of %s (%s, %s).",
-            *(recipe.members, timetable.steps, len(split.training), "+".join(data.channels)),
-            *(self.backend.device, training_backend(recipe, self.backend).precision),
+            "Training %d member(s) for %d steps each on %d scan(s) of %s.",
+            *(recipe.members, plan.steps, len(self.split.training), "+".join(self.data.channels)),
         )
-        kept = train_members(
-            course, timetable, folder, tensorboard=self.tensorboard, progress=self.progress
+        if self.team.size > 1:
+            share = self.team.share_of(recipe.patches.batch_size)
+            logger.info("Each of %d processes takes %d patch(es) a step.", self.team.size, share)
+        options: dict[str, Any] = {"tensorboard": self.tensorboard, "progress": self.progress}
+        if self.compute.runner is not THREADS:
+            from mstk.jobs.training_workers import train_on_workers  # It needs an extra.
+
+            train_on_workers(splits, plan, self.data, self.parent, self.compute, **options)
+            return
+        for number, (folder, split) in enumerate(splits.items(), start=1):
+            if self.folds:
+                is_fold = folder != self.folder
+                logger.info(
+                    f"Fold {number} of {len(self.folds)}." if is_fold else "The model itself."
+                )
+            timetable = Timetable.of(recipe, len(split.training), plan.steps)
+            train_members(self._course(split, recipe), timetable, folder, **options)
+
+    def finish(self, plan: TrainingPlan) -> Model:
+        """Describe the trained folds, and return the tuned model without saving its description."""
+        *folds, whole = (
+            Assignment(self._describe(plan, split, folder), folder, split.held_out)
+            for folder, split in self._splits().items()
         )
+        for fold in folds:
+            fold.model.save(fold.folder)
+        return self._tune(whole.model, plan.recipe, folds)
+
+    def _splits(self) -> dict[Path, TrainingSplit]:
+        folds = {self.folder / fold_name(n): split for n, split in enumerate(self.folds, start=1)}
+        return folds | {self.folder: self.split}
+
+    def _describe(self, plan: TrainingPlan, split: TrainingSplit, folder: Path) -> Model:
+        recipe, data = plan.recipe, self.data
+        timetable = Timetable.of(recipe, len(split.training), plan.steps)
+        kept = close_ensemble(folder, recipe, split.validated_on)
         learned = {data.scan_fingerprints[case.id] for case in split.training}
         learned.update(self.parent.model.learned_scans if self.parent else ())
         summary = TrainingSummary(
@@ -122,7 +147,7 @@ class TrainingRun:
             volumes=data.volumes if max(data.volumes) > 1 else (),
             for_photographs=data.are_photographs,
             classes=data.classes,
-            outputs=course.architecture.outputs,
+            outputs=output_count(data, self.parent),
             training=summary,
             familiar=familiar_range(self.scans.traits(split.training)),
         )
@@ -142,12 +167,12 @@ class TrainingRun:
             if model.passes == 1:
                 return model
             own = [Assignment(model, self.folder, self.split.validation)]
-            with predicted(own, truth, self.backend, self.folder, self.progress) as scans:
+            with predicted(own, truth, self.compute, self.folder, self.progress) as scans:
                 return with_most_psu(model, judge_lesions(model, scans))
-        with predicted(held_out, truth, self.backend, self.folder, self.progress) as scans:
+        with predicted(held_out, truth, self.compute, self.folder, self.progress) as scans:
             if folds:
                 results = self.folder / OUT_OF_FOLD
-                write_out_of_fold(results, self.data.table, folds, scans, self.backend)
+                write_out_of_fold(results, self.data.table, folds, scans, self.compute.hardware)
             return fit_model(model, scans, recipe.validation.tuned)
 
     def _needs_tuning(self, recipe: Recipe) -> bool:
@@ -155,13 +180,5 @@ class TrainingRun:
         return bool(self.folds or recipe.validation.tuned or recipe.passes > 1)
 
     def _course(self, split: TrainingSplit, recipe: Recipe) -> Course:
-        classes = len(self.data.classes)
-        outputs = self.parent.model.outputs if self.parent else classes + (classes > 1)
-        channels, depth = sum(self.data.volumes), recipe.preprocessing.depth
-        architecture = Architecture(recipe.network, channels, outputs, depth)
-        return self.scans.course(split, recipe, architecture, self.backend, self._starts)
-
-    @cached_property
-    def _starts(self) -> list[Weights]:
-        members = load_members(self.parent.model, self.parent.folder) if self.parent else []
-        return [member.state_dict() for member in members]
+        backend = self.compute.backend()
+        return self.scans.course(split, recipe, self.data, self.parent, backend, self.team)

@@ -16,12 +16,15 @@ from mstk.errors import InputError, some_of
 from mstk.jobs.case_truth import Truth
 from mstk.jobs.cohort import Cohort
 from mstk.jobs.familiarity import Traits
+from mstk.jobs.fine_tuning import Parent
 from mstk.jobs.training_data import TrainingData
 from mstk.networks.backend import Backend
-from mstk.networks.unet import Architecture, Weights
+from mstk.networks.unet import Architecture
+from mstk.networks.weights import load_members
 from mstk.progress import Progress
 from mstk.training.batches import PatchSource
 from mstk.training.member import Course
+from mstk.training.team import ALONE, Team
 from mstk.training.validation import ValidationScan
 from mstk.transforms.base import TrainingScan
 from mstk.transforms.prepare import IGNORED, PreparedScan, prepare_scan
@@ -92,15 +95,21 @@ class TrainingScans:
         self,
         split: TrainingSplit,
         recipe: Recipe,
-        architecture: Architecture,
+        data: TrainingData,
+        parent: Parent | None,
         backend: Backend,
-        starts: Sequence[Weights],
+        team: Team = ALONE,
     ) -> Course:
-        """What the members of one ensemble learn from."""
+        """What the members of one ensemble learn from, and the `parent` whose they start as."""
+        channels, depth = sum(data.volumes), recipe.preprocessing.depth
+        architecture = Architecture(recipe.network, channels, output_count(data, parent), depth)
+        members = load_members(parent.model, parent.folder) if parent else []
+        starts = [member.state_dict() for member in members]
         patches = PatchSource([self._cases[case.id].scan for case in split.training], recipe)
         scored = [s for case in split.validation if (s := self._cases[case.id].for_validation)]
-        validated_on = "training scans" if split.is_shared else "validation scans"
-        return Course(recipe, architecture, patches, scored, validated_on, backend, starts)
+        return Course(
+            recipe, architecture, patches, scored, split.validated_on, backend, starts, team
+        )
 
     def _require_lesions(self, split: TrainingSplit, recipe: Recipe) -> None:
         if not (self.has_lesions(split.training) or recipe.implants.probability):
@@ -115,6 +124,11 @@ class TrainingScans:
                 "lesion, so a network that finds nothing would score best. Put a subject with "
                 "lesions in the split 'val'."
             )
+
+
+def output_count(data: TrainingData, parent: Parent | None) -> int:
+    """A sigmoid's one, or a softmax's with the background."""
+    return parent.model.outputs if parent else len(data.classes) + (len(data.classes) > 1)
 
 
 def _negatives(scan: PreparedScan, images: CaseImages) -> NDArray[np.intp] | None:

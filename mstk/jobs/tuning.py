@@ -17,6 +17,7 @@ from mstk.files import PathLike
 from mstk.jobs.case_logits import check_case
 from mstk.jobs.case_truth import Truth
 from mstk.jobs.cohort import Cohort
+from mstk.jobs.compute import Compute
 from mstk.jobs.fitting import fit_model
 from mstk.jobs.held_out import Assignment, predicted, scan_fingerprint
 from mstk.progress import Progress, no_progress
@@ -67,9 +68,7 @@ def tune(
             "some in the split 'val', or train with --folds."
         )
 
-    from mstk.networks.backend import Backend
-
-    with predicted(assignments, truth, Backend.choose(device, precision), folder, progress) as held:
+    with predicted(assignments, truth, Compute(device, precision), folder, progress) as held:
         tuned = fit_model(settings, held, TUNABLE)
     tuned.save(folder)
     return tuned

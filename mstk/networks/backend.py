@@ -6,7 +6,10 @@ from dataclasses import dataclass
 
 import torch
 
+from mstk.config.run import Hardware
 from mstk.errors import InputError
+from mstk.parallel import process_number
+from mstk.transfers import upload
 
 logger = logging.getLogger(__name__)
 
@@ -20,12 +23,17 @@ class Backend:
 
     @classmethod
     def choose(cls, device: str = "auto", precision: str = "auto") -> "Backend":
-        """`auto` takes CUDA, then MPS, then the CPU, and bfloat16 only where it is native."""
+        """`auto` takes CUDA, then MPS, then the CPU, and bfloat16 only where it is native.
+
+        Unless one is named, the workers of a machine take its GPUs in turn.
+        """
         if precision.lower() not in ("auto", "float32"):
             raise InputError(f"--precision is '{precision}'. Use auto or float32.")
         chosen = _find_device(device.lower())
-        if chosen.type == "cuda":  # Otherwise a scan's result differs from run to run.
-            torch.backends.cudnn.deterministic = True
+        if chosen.type == "cuda":
+            torch.backends.cudnn.deterministic = True  # Otherwise results differ from run to run.
+            if chosen.index is None:
+                chosen = torch.device("cuda", process_number() % torch.cuda.device_count())
         if precision.lower() == "auto" and _has_native_bfloat16(chosen):
             return cls(chosen, torch.bfloat16)
         if chosen.type == "cuda":
@@ -36,9 +44,13 @@ class Backend:
     def precision(self) -> str:
         return str(self.dtype).removeprefix("torch.")
 
+    @property
+    def hardware(self) -> Hardware:
+        return Hardware(device=self.device.type, precision=self.precision)
+
     def place(self, tensor: torch.Tensor) -> torch.Tensor:
         """Move a batch or a kernel to the device, in its type and its fastest layout."""
-        return self.lay_out(tensor.to(self.device, self.dtype))
+        return self.lay_out(upload(tensor, self.device).to(self.dtype))
 
     def lay_out(self, tensor: torch.Tensor) -> torch.Tensor:
         """Store a batch or a kernel with its channels last, except on MPS."""

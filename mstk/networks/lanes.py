@@ -26,7 +26,7 @@ def lane_count(members: int, backend: Backend) -> int:
 def open_lanes(count: int) -> Iterator[ThreadPoolExecutor]:
     """A pool of `count` threads that divide torch's threads among them."""
     threads = torch.get_num_threads()
-    pool = ThreadPoolExecutor(count, initializer=_use_threads, initargs=(threads // count,))
+    pool = ThreadPoolExecutor(count, initializer=use_threads, initargs=(threads // count,))
     try:
         yield pool
     finally:
@@ -34,6 +34,7 @@ def open_lanes(count: int) -> Iterator[ThreadPoolExecutor]:
         torch.set_num_threads(threads)
 
 
-def _use_threads(count: int) -> None:
+def use_threads(count: int) -> None:
+    """Give the calling thread so many of torch's."""
     torch.get_num_threads()  # torch sets a thread up on first use, which would undo the next line
     torch.set_num_threads(count)

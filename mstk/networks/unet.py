@@ -1,6 +1,6 @@
 """Builds a network from its settings."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -78,7 +78,9 @@ def hidden_convolutions(network: nn.Module) -> list[nn.modules.conv._ConvNd]:
     return convolutions(network)[:-heads]
 
 
-def run_on_volumes(network: nn.Module, volumes: torch.Tensor, spatial_dims: int) -> torch.Tensor:
+def run_on_volumes(
+    network: Callable[[torch.Tensor], torch.Tensor], volumes: torch.Tensor, spatial_dims: int
+) -> torch.Tensor:
     """Logits for a batch (B, C, X, Y, Z). A 2D network sees each slice along Z on its own."""
     if spatial_dims == 3:
         return network(volumes)

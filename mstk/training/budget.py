@@ -1,10 +1,13 @@
 """Turns a time budget into steps."""
 
 import bisect
+import math
 import threading
 import time
 from collections.abc import Callable
 from functools import partial
+
+import torch
 
 from mstk.config.recipe import Recipe
 from mstk.errors import InputError
@@ -30,23 +33,27 @@ def steps_until(
     *,
     ensembles: int,
     held_out_voxels: int,
+    workers: int | None = None,
 ) -> int:
     """The most steps per member that end before `deadline`, a `time.monotonic` value.
 
     It times a few steps and a validation of a network that is then thrown away. The plan for a
     number of steps, `recipe_for` it, may have larger batches than `course`, which take longer in
     proportion. So many `ensembles` are trained, and `held_out_voxels` then predicted and tuned on.
+    With `workers`, so many processes of this machine share the members.
     """
     recipe = course.recipe
-    groups = list(member_groups(recipe, course.backend))
+    groups = list(member_groups(recipe, course.backend, course.team))
     trial_seconds = min((deadline - time.monotonic()) * _TRIAL_SHARE, _LONGEST_TRIAL_SECONDS)
     step_seconds = epoch_seconds = 0.0  # for all members together
     for group in groups:
         trial = partial(_time_trial, course, trial_seconds / len(groups))
         timings = Group(group.members[: group.lanes], group.lanes).run(trial, threading.Event())
         step, epoch = map(max, zip(*timings, strict=True))
-        step_seconds += step * len(group.members) / group.lanes
-        epoch_seconds += epoch * len(group.members) / group.lanes
+        at_once = group.lanes if course.backend.device.type != "cuda" else torch.cuda.device_count()
+        rounds = math.ceil(len(group.members) / (min(workers, at_once) if workers else group.lanes))
+        step_seconds += step * rounds
+        epoch_seconds += epoch * rounds
 
     def seconds(steps: int) -> float:
         planned = recipe_for(steps)
@@ -60,6 +67,7 @@ def steps_until(
     afterwards += held_out_voxels * min(_HELD_OUT_OVERHEAD * voxel_seconds, _MOST_OVERHEAD_SECONDS)
     left = deadline - time.monotonic() - afterwards
     steps = bisect.bisect(range(1, int(left / step_seconds) + 1), left * _USED_SHARE, key=seconds)
+    steps = int(course.team.agree(steps)[0])
     if not steps:
         raise InputError(
             f"--minutes leaves no time to train after loading: one step of each of the "
@@ -72,11 +80,11 @@ def steps_until(
 def _time_trial(course: Course, seconds: float, member: int) -> tuple[float, float]:
     """The seconds that a step takes, and those that the end of an epoch takes."""
     learner = course.learner(member)
-    batches = course.patches.batches(learner.seed, epoch_steps=32)
     ends = [time.monotonic()]
-    while len(ends) < _COLD_STEPS + 3 or ends[-1] < ends[0] + seconds:
-        learner.step(next(batches), len(ends)).counts()
-        ends.append(time.monotonic())
+    with course.batches(learner.seed, epoch_steps=32) as batches:
+        while course.team.agree(len(ends) < _COLD_STEPS + 3 or ends[-1] < ends[0] + seconds)[0]:
+            learner.step(next(batches), len(ends)).counts()
+            ends.append(time.monotonic())
     weights, warm = learner.weights(), ends[_COLD_STEPS:]
     course.score(weights)
     saving = _CHECKPOINT_SECONDS + sum(each.numel() for each in weights.values()) / _SAVED_A_SECOND

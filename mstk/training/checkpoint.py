@@ -6,8 +6,9 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from mstk.errors import InputError
 from mstk.networks.unet import Weights
-from mstk.networks.weights import load_tensors, save_tensors
+from mstk.networks.weights import load_note, load_tensors, save_tensors
 from mstk.training.history import Epoch
 
 _TENSOR_GROUPS = ("weights", "moments", "best")
@@ -56,6 +57,14 @@ def save_finished(path: Path, weights: Weights, epochs: Sequence[Epoch]) -> None
     save_tensors(path, weights, json.dumps(epochs, default=asdict))
 
 
+def checkpoint_step(path: Path) -> int:
+    """The steps that a checkpoint has behind it; 0 if another process has just removed it."""
+    try:
+        return json.loads(load_note(path))["epochs"][-1]["step"]
+    except InputError:
+        return 0
+
+
 def finished_epochs(path: Path) -> list[Epoch]:
     """The history in a file from `save_finished`."""
-    return [Epoch(**epoch) for epoch in json.loads(load_tensors(path)[1])]
+    return [Epoch(**epoch) for epoch in json.loads(load_note(path))]

@@ -9,6 +9,7 @@ from typing import TypeVar
 from mstk.config.recipe import Recipe
 from mstk.networks.backend import Backend
 from mstk.networks.lanes import lane_count, open_lanes
+from mstk.training.team import ALONE, Team
 
 T = TypeVar("T")
 
@@ -36,12 +37,13 @@ class Group:
                 raise
 
 
-def member_groups(recipe: Recipe, backend: Backend) -> Iterator[Group]:
+def member_groups(recipe: Recipe, backend: Backend, team: Team = ALONE) -> Iterator[Group]:
     """Groups that keep every core busy: on 2 cores, members 1 to 4 in pairs and then 5 alone.
 
     They do not depend on which members are done, since a member's threads decide its rounding.
     """
     waiting, most = range(1, recipe.members + 1), _MOST_BATCH_VOXELS // recipe.batch_voxels or 1
+    most = most if team.size == 1 else 1
     while waiting:
         lanes = lane_count(min(len(waiting), most), backend)
         count = len(waiting) // lanes * lanes

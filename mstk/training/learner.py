@@ -1,5 +1,7 @@
 """A network with its optimiser: one step of learning, and the state that a checkpoint keeps."""
 
+import logging
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,6 +11,7 @@ import numpy as np
 import torch
 
 from mstk.config.recipe import Recipe
+from mstk.errors import MstkError
 from mstk.networks.backend import Backend
 from mstk.networks.dropout import dropout_seed
 from mstk.networks.trainable import tune_for_training
@@ -17,6 +20,10 @@ from mstk.training.batches import Batch
 from mstk.training.loss import segmentation_loss
 from mstk.training.muon import Muon
 from mstk.training.outcome import Outcome
+from mstk.training.team import ALONE, Team
+from mstk.transfers import upload
+
+logger = logging.getLogger(__name__)
 
 _MUON = "muon"
 
@@ -24,7 +31,8 @@ _MUON = "muon"
 class Learner:
     """One member of an ensemble, counted from 1. Its `seed` decides all that is random in it.
 
-    It begins untrained, with the `signs` of `new_unet`, or else from the weights `start`.
+    It begins untrained, with the `signs` of `new_unet`, or else from the weights `start`. The
+    processes of a `team` average their gradients, so their weights stay equal.
     """
 
     def __init__(
@@ -36,7 +44,9 @@ class Learner:
         *,
         signs: Sequence[float] = (),
         start: Weights | None = None,
+        team: Team = ALONE,
     ) -> None:
+        self._team, self._parts = team, 1
         self.seed = int(np.random.SeedSequence([recipe.seed, member]).generate_state(1)[0])
         backend = training_backend(recipe, backend)
         self._backend, self._dims = backend, recipe.network.spatial_dims
@@ -71,21 +81,52 @@ class Learner:
         self.optimiser.param_groups[0]["lr"] = rate
 
     def step(self, batch: Batch, number: int) -> Outcome:
-        """Learn from a batch in step `number`."""
-        images, numbers = batch
-        device, dtype = self._backend.device, self._backend.dtype
-        self._network.zero_grad()
-        with (
-            dropout_seed(self.seed, number),
-            torch.autocast(device.type, torch.bfloat16, enabled=dtype == torch.bfloat16),
-        ):
-            logits = run_on_volumes(self._network, self._backend.place(images), self._dims)
-        numbers = numbers.to(device)
-        loss = segmentation_loss(logits, numbers, self._loss)
-        loss.backward()
+        """Learn from a batch in step `number`. One that the GPU cannot hold is taken in parts."""
+        images, numbers = batch[0], upload(batch[1], self._backend.device)
+        while True:
+            try:
+                loss, logits = self._find_gradients(images, numbers, number)
+                break
+            except torch.OutOfMemoryError:
+                self._use_smaller_parts(len(images))
+        gradients = [p.grad for p in self._network.parameters() if p.grad is not None]
+        self._team.average([loss, *gradients])
         self.optimiser.step()
         self._muon.step(self.learning_rate * self._kernel_factor)
-        return Outcome(loss.item(), images, logits.detach(), numbers)
+        return Outcome(loss.item(), images, logits, numbers)
+
+    def share_statistics(self) -> None:
+        """Average what batch norm has gathered in each process of the team."""
+        self._team.average([each for each in self._network.buffers() if each.is_floating_point()])
+
+    def _find_gradients(
+        self, images: torch.Tensor, numbers: torch.Tensor, step: int
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        device, dtype, losses, outputs = self._backend.device, self._backend.dtype, [], []
+        self._network.zero_grad()
+        with dropout_seed(self.seed, step, self._team.rank):
+            for some, true in zip(
+                images.chunk(self._parts), numbers.chunk(self._parts), strict=True
+            ):
+                with torch.autocast(device.type, torch.bfloat16, enabled=dtype == torch.bfloat16):
+                    logits = run_on_volumes(self._network, self._backend.place(some), self._dims)
+                loss = segmentation_loss(logits, true, self._loss) * (len(some) / len(images))
+                loss.backward()
+                losses.append(loss.detach())
+                outputs.append(logits.detach())
+        return torch.stack(losses).sum(), torch.cat(outputs) if len(outputs) > 1 else outputs[0]
+
+    def _use_smaller_parts(self, batch_size: int) -> None:
+        if self._parts >= batch_size:
+            raise MstkError(
+                "The GPU has no room for even one patch. Free it of other programs, use fewer "
+                "--workers, or train into a new folder with a smaller patches.size."
+            ) from None
+        self._parts = min(2 * self._parts, batch_size)
+        logger.warning(
+            "The GPU ran out of memory, so each batch is now taken in parts of %d patch(es).",
+            math.ceil(batch_size / self._parts),
+        )
 
     def weights(self) -> Weights:
         """A copy of the network's state dict, on the CPU."""

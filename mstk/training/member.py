@@ -2,7 +2,8 @@
 
 import logging
 import math
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,6 +20,7 @@ from mstk.training.checkpoint import Checkpoint
 from mstk.training.history import Epoch, best_epoch
 from mstk.training.learner import Learner
 from mstk.training.outcome import Outcome, Tally
+from mstk.training.team import ALONE, Team
 from mstk.training.timetable import Timetable
 from mstk.training.validation import Scores, ValidationScan, validate
 
@@ -34,13 +36,29 @@ class Course:
     validated_on: str
     backend: Backend
     starts: Sequence[Weights] = ()
+    team: Team = ALONE
 
     def learner(self, member: int) -> Learner:
         """A member before its first step."""
         start = self.starts[(member - 1) % len(self.starts)] if self.starts else None
         signs = self.patches.signs
         return Learner(
-            self.recipe, self.architecture, member, self.backend, signs=signs, start=start
+            self.recipe,
+            self.architecture,
+            member,
+            self.backend,
+            signs=signs,
+            start=start,
+            team=self.team,
+        )
+
+    def batches(
+        self, seed: int, epoch_steps: int, first_epoch: int = 0
+    ) -> closing[Generator[Batch]]:
+        """This process's stream of batches, for a `with` block."""
+        gpu = self.backend.device if self.backend.device.type == "cuda" else None
+        return closing(
+            self.patches.batches(seed, epoch_steps, first_epoch, team=self.team, device=gpu)
         )
 
     def score(self, weights: Weights) -> Scores:
@@ -101,9 +119,8 @@ class MemberTraining:
         self.engine.load_state_dict(
             {"epoch": done, "epoch_length": timetable.epoch_steps, "max_epochs": timetable.epochs}
         )
-        self.engine.run(
-            self._course.patches.batches(self._learner.seed, timetable.epoch_steps, done)
-        )
+        with self._course.batches(self._learner.seed, timetable.epoch_steps, done) as batches:
+            self.engine.run(batches)
         return {"best": self._best, "final": self._learner.weights()}
 
     def _set_rate(self) -> None:
@@ -118,7 +135,8 @@ class MemberTraining:
         return outcome.loss
 
     def _finish_epoch(self) -> None:
-        state, learner = self.engine.state, self._learner
+        state, learner, team = self.engine.state, self._learner, self._course.team
+        learner.share_statistics()
         weights = learner.weights()
         if not all(tensor.isfinite().all() for tensor in weights.values()):
             raise self._diverged()
@@ -126,7 +144,7 @@ class MemberTraining:
         self.tallies, self._steps = (trained, scores.tally), []
         epoch = Epoch(
             *(self._member, state.epoch, state.iteration, learner.learning_rate),
-            *(trained.loss, trained.dsc, scores.tally.loss, scores.ndsc, scores.dsc),
+            *team.agree(trained.loss, trained.dsc, scores.tally.loss, scores.ndsc, scores.dsc),
         )
         self.epochs.append(epoch)
         timetable, recipe = self._timetable, self._course.recipe
@@ -137,7 +155,7 @@ class MemberTraining:
             if recipe.schedule.decay == "plateau":
                 self._plateau.step(epoch.score(recipe))
             self._stopping(self.engine)
-        if not self.engine.should_terminate and state.epoch < timetable.epochs:
+        if team.leads and not self.engine.should_terminate and state.epoch < timetable.epochs:
             Checkpoint(
                 weights,
                 learner.moments(),

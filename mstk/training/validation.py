@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from operator import methodcaller
 
 import numpy as np
 import torch
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 
 from mstk.config.recipe import Recipe
 from mstk.images.geometry import Grid, Placement, bounding_box
-from mstk.inference.windows import WindowedScan
+from mstk.inference.windows import within_memory
 from mstk.lesions.components import Lesions, lesions_by_class
 from mstk.metrics.voxel import VoxelCounts
 from mstk.networks.backend import Backend
@@ -77,7 +78,7 @@ def validate(
     tallies = []
     for case in scans:
         logits = np.empty((1, architecture.outputs, len(case.numbers)), np.float32)
-        WindowedScan(case.scan, recipe, backend).write_logits(folded, logits[0])
+        within_memory(methodcaller("write_logits", [folded], logits), case.scan, recipe, backend)
         numbers = torch.from_numpy(case.numbers).view(1, 1, -1, 1, 1)
         loss = segmentation_loss(torch.from_numpy(logits)[..., None, None], numbers, recipe.loss)
         found = Ensemble.from_logits(case.scan.support, logits).lesions(

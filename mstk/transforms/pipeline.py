@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import torch
 from monai.transforms import Compose, OneOf, Transform
 
 from mstk.config.recipe import Recipe
@@ -38,9 +39,13 @@ class Pipeline:
             self.samples[index] = {**self.samples[index], CONTRAST: float(contrast)}
             self._pieces += cut_pieces(image[: self._channels], numbers == 1, contrast, recipe)
 
-    def transform(self) -> Compose:
-        """Cuts a patch and augments it, with a random state of its own."""
+    def transform(self, device: torch.device | None = None) -> Compose:
+        """Cuts a patch and augments it, with a random state of its own.
+
+        Warps, bias fields and noise are computed on `device`, unless a later step needs an array.
+        """
         recipe, amounts = self._recipe, self._recipe.augmentation
+        device = None if recipe.slices.used or recipe.network.name == "slab" else device
         dims = recipe.network.spatial_dims
         whole = RandMosaicd if recipe.patches.mosaic else RandPatchd
         cut = RandSlicePatchd(recipe) if recipe.slices.used else whole(recipe)
@@ -62,12 +67,14 @@ class Pipeline:
             ),
             RandFlipTurnd(dims, mirror_axes, amounts.flip_probability, amounts.turn_probability),
         ]
-        affine = RandWarpd(recipe.volume_spacing[:dims], amounts.rotation_degrees, amounts.zoom)
+        affine = RandWarpd(
+            recipe.volume_spacing[:dims], amounts.rotation_degrees, amounts.zoom, device
+        )
         shares = [amounts.basic_share, amounts.affine_share]
         either = OneOf([Compose(basic), affine, Compose([])], [*shares, max(1 - sum(shares), 0)])
         chain.append(either)
         if amounts.bias_field or amounts.noise:
-            chain.append(RandFieldNoised(self._channels, amounts.bias_field, amounts.noise))
+            chain.append(RandFieldNoised(self._channels, amounts.bias_field, amounts.noise, device))
         if recipe.slices.used:
             chain.append(RandToned(self._channels, recipe.slices))
         if recipe.network.name == "slab":

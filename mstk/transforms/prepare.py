@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from mstk.cases.images import CaseImages
+from mstk.config.model import Model
 from mstk.config.recipe import Preprocessing
 from mstk.images.geometry import Grid, Placement, bounding_box
 from mstk.lesions.voxels import scan_support
@@ -85,6 +87,12 @@ def prepare_scan(
     in_c_order = np.zeros(grid.shape, bool)
     in_c_order[box] = support[box]
     return PreparedScan(image, in_c_order, placement, settings.lungs)
+
+
+def read_prepared(images: CaseImages, model: Model) -> PreparedScan:
+    """A case's scan, read and prepared for a trained model."""
+    seen = images.reduced(size := model.resized_to)
+    return prepare_scan(seen.channels(model.channels), seen.grid, model.preprocessing, size)
 
 
 def _smooth(channels: NDArray[np.float32], placement: Placement, settings: Preprocessing) -> None:

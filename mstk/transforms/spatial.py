@@ -9,7 +9,7 @@ import torch
 from monai.transforms.utils import create_rotate
 from torch.nn import functional
 
-from mstk.transforms.base import IMAGE, LABEL, RandomTransformd, Sample
+from mstk.transforms.base import IMAGE, LABEL, RandomTransformd, Sample, as_tensor
 
 _MOST_THREADS = 8
 
@@ -42,10 +42,20 @@ class RandFlipTurnd(RandomTransformd):
 
 
 class RandWarpd(RandomTransformd):
-    """Rotates and zooms a patch about its centre, in millimetres, reflecting at the border."""
+    """Rotates and zooms a patch about its centre, in millimetres, reflecting at the border.
 
-    def __init__(self, spacing_mm: Sequence[float], rotation_degrees: float, zoom: float) -> None:
+    With a `device`, it works there, and the patch stays there as tensors.
+    """
+
+    def __init__(
+        self,
+        spacing_mm: Sequence[float],
+        rotation_degrees: float,
+        zoom: float,
+        device: torch.device | None = None,
+    ) -> None:
         super().__init__()
+        self.device = device
         self.spacing, self.radians, self.zoom = (
             np.array(spacing_mm),
             np.radians(rotation_degrees),
@@ -58,16 +68,16 @@ class RandWarpd(RandomTransformd):
         rotation = np.asarray(create_rotate(dims, angles.tolist()))[:-1, :-1]
         zooms = self.R.uniform(1 - self.zoom, 1 + self.zoom, dims)
         matrix[:dims, :dims] = rotation * zooms * self.spacing / self.spacing[:, None]
-        return {**data, **warp(data, matrix)}
+        return {**data, **warp(data, matrix, self.device)}
 
 
-def warp(data: Sample, matrix: np.ndarray) -> Sample:
+def warp(data: Sample, matrix: np.ndarray, device: torch.device | None = None) -> Sample:
     """Give each voxel the value found at `matrix` times its offset from the patch's centre."""
     sides = data[LABEL].shape[1:]
-    offsets = [torch.arange(side) - (side - 1) / 2 for side in sides]
+    offsets = [torch.arange(side, device=device) - (side - 1) / 2 for side in sides]
     # Positions run from −1 to 1 across the patch. Reflecting them here, and not voxel by voxel
     # in grid_sample, halves the time.
-    positions = torch.empty(3, *sides)
+    positions = torch.empty(3, *sides, device=device)
     for position, row, side in zip(positions, matrix, sides, strict=True):
         x, y, z = (along * (2 * step / side) for along, step in zip(offsets, row, strict=True))
         torch.add(x[:, None, None], y[:, None] + z, out=position)
@@ -76,11 +86,13 @@ def warp(data: Sample, matrix: np.ndarray) -> Sample:
     # grid_sample wants the last axis first, and shares work between threads by batch item.
     parts = math.gcd(sides[0], _MOST_THREADS)
     grid = positions.flip(0).movedim(0, -1).unflatten(0, (parts, -1))
-    image = torch.from_numpy(np.ascontiguousarray(data[IMAGE])).expand(parts, -1, -1, -1, -1)
+    image = as_tensor(data[IMAGE], device).expand(parts, -1, -1, -1, -1)
     image = functional.grid_sample(image, grid, "bilinear", "border", align_corners=False)
 
-    nearest = torch.zeros(sides, dtype=torch.int32)
+    nearest = torch.zeros(sides, dtype=torch.int32, device=device)
     for position, side in zip(positions, sides, strict=True):
         nearest.mul_(side).add_(position.add_(1).mul_(side / 2).clamp_(0, side - 1).int())
-    label = data[LABEL].take(nearest.numpy())
-    return {IMAGE: image.transpose(0, 1).flatten(1, 2).numpy(), LABEL: label[None]}
+    image = image.transpose(0, 1).flatten(1, 2)
+    if device:
+        return {IMAGE: image, LABEL: as_tensor(data[LABEL], device).flatten()[nearest][None]}
+    return {IMAGE: image.numpy(), LABEL: data[LABEL].take(nearest.numpy())[None]}
