@@ -9,4 +9,5 @@ cd "$root"
 "$python" -m ruff format --check .
 "$python" -m mypy mstk
 "$(dirname "$python")/lint-imports"
-exec "$python" -m pytest "$@"
+# A process per core is faster than threads that wait for each other on networks this small.
+OMP_NUM_THREADS=1 exec "$python" -m pytest --numprocesses logical --maxprocesses 4 --dist loadfile "$@"

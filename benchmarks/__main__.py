@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks import (
+    cohort,
     explanation,
     gpu,
     lung,
@@ -33,7 +34,10 @@ SUITES = {
     "stains": stains.run,
     "lung": lung.run,
     "nodules": nodule_networks.run,
+    "cohort": cohort.run,
+    "small-cases": cohort.run_small,
     "gpu": gpu.run,
+    "gpu-training": gpu.run_training,
 }
 
 

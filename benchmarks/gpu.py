@@ -8,23 +8,36 @@ from pathlib import Path
 from benchmarks import prediction, training
 from benchmarks.measure import PLAIN, apart, compare, print_ratio
 
-COHORT_SIZE = 48
+COHORT_SIZE, SCANS = 96, ("lj07", "lj19", "lj26")
 
 
 def run(data: Path, work: Path, rounds: int) -> None:
-    model, table, scan = work / "gpu-ensemble", work / "gpu.csv", data / "ms/lj26/flair.nii.gz"
+    model, table = work / "gpu-ensemble", work / "gpu.csv"
     if not apart(partial(_train, data, model))[0]:
+        print("\nThere is no CUDA card to measure.")
         return
-    table.write_text("id,flair\n" + "".join(f'{n},"{scan}"\n' for n in range(COHORT_SIZE)))
-    print("\nPrediction on lj26 with ten members: seconds per scan")
+    scans = [data / "ms" / name / "flair.nii.gz" for name in SCANS]
+    rows = (f'{n},"{scans[n % len(scans)]}"\n' for n in range(COHORT_SIZE))
+    table.write_text("id,flair\n" + "".join(rows))
+    print("\nPrediction with ten members: seconds per scan")
     contenders = {
-        "stock MONAI, networks alone": partial(stock_seconds, model, scan, whole=False),
-        "stock MONAI, whole job": partial(stock_seconds, model, scan, whole=True),
+        "stock MONAI, networks alone": partial(stock_seconds, model, scans, whole=False),
+        "stock MONAI, whole job": partial(stock_seconds, model, scans, whole=True),
         "mstk, whole job": partial(prediction.mstk_seconds, model, table, "cuda"),
     }
     _, stock, ours = compare(contenders, rounds).values()
     print_ratio("stock MONAI's whole job / mstk", stock.median / ours.median, "5 or more")
-    training.run(data, work, rounds, "cuda")
+
+
+def run_training(data: Path, work: Path, rounds: int) -> None:
+    if apart(_has_card)[0]:
+        training.run(data, work, rounds, "cuda")
+
+
+def _has_card() -> bool:
+    import torch
+
+    return torch.cuda.is_available()
 
 
 def _train(data: Path, model: Path) -> bool:
@@ -39,7 +52,7 @@ def _train(data: Path, model: Path) -> bool:
     return torch.cuda.is_available()
 
 
-def stock_seconds(model: Path, scan: Path, *, whole: bool) -> float:
+def stock_seconds(model: Path, scans: list[Path], *, whole: bool) -> float:
     """The `whole` job also reads the scan, and writes the mask, probability and entropy."""
     import torch
     from monai import transforms as t
@@ -51,12 +64,12 @@ def stock_seconds(model: Path, scan: Path, *, whole: bool) -> float:
 
     members = [member.cuda() for member in load_members(Model.load(model), model)]
     read = t.Compose([t.LoadImage(ensure_channel_first=True), t.NormalizeIntensity(nonzero=True)])
-    loaded = read(scan)
+    loaded = {scan: read(scan) for scan in scans}
 
     @torch.inference_mode()
-    def segment(out: str) -> float:
+    def segment(scan: Path, out: str) -> float:
         started = time.perf_counter()
-        image = read(scan) if whole else loaded
+        image = read(scan) if whole else loaded[scan]
         batch = image.as_tensor()[None].cuda()
         logits = [sliding_window_inference(batch, 96, 4, m, 0.25, "gaussian") for m in members]
         mean = torch.cat(logits).sigmoid().mean(0)
@@ -70,4 +83,5 @@ def stock_seconds(model: Path, scan: Path, *, whole: bool) -> float:
         return time.perf_counter() - started
 
     with tempfile.TemporaryDirectory(dir=model.parent) as out:
-        return min(segment(out) for _ in range(4))
+        segment(scans[0], out)  # warm-up
+        return sum(segment(scan, out) for scan in scans) / len(scans)

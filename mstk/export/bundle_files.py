@@ -23,13 +23,13 @@ _SCHEMA = (
 
 # MONAI evaluates strings that begin with $, @ or %. So none of the user's names may stand here.
 _INFERENCE: dict[str, Any] = {
-    "imports": ["$import torch", f"$import {_PARTS}"],
+    "imports": ["$import torch", f"$import {_PARTS} as parts"],
     "bundle_root": ".",
     "dataset_dir": "scans",
     "output_dir": "$@bundle_root + '/eval'",
     "device": "$torch.device('cuda:0' if torch.cuda.is_available() else 'cpu')",
-    "model": f"${_PARTS}.read_model(@bundle_root)",
-    "datalist": f"${_PARTS}.list_cases(@dataset_dir, @model)",
+    "model": "$parts.read_model(@bundle_root)",
+    "datalist": "$parts.list_cases(@dataset_dir, @model)",
     "network_def": {"_target_": f"{_PARTS}.EnsembleNetwork", "model": "@model"},
     "network": "$@network_def.to(@device)",
     "preprocessing": {"_target_": f"{_PARTS}.PrepareScand", "model": "@model"},
@@ -37,7 +37,7 @@ _INFERENCE: dict[str, Any] = {
     "dataloader": {
         "_target_": "DataLoader",
         "dataset": "@dataset",
-        "collate_fn": f"${_PARTS}.as_batch",
+        "collate_fn": "$parts.as_batch",
     },
     "inferer": {"_target_": f"{_PARTS}.ModelWindows", "model": "@model"},
     "postprocessing": {

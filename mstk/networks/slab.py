@@ -36,12 +36,15 @@ class SlabNet(nn.Module):
         if self.training:
             return self.identify(volumes).expand(-1, -1, -1, -1, SLAB_SLICES)
         padded = functional.pad(volumes, (SLAB_CENTRE, SLAB_SLICES - 1 - SLAB_CENTRE))
-        slabs = padded.unfold(-1, SLAB_SLICES, 1).movedim(-2, 1)  # a view: no slice is copied
-        at_once = _PIXELS_AT_ONCE.get(volumes.device.type, 0) // volumes[:, 0, ..., 0].numel() or 1
-        maps = [
-            self.identify(part.flatten(0, 1)).unflatten(0, part.shape[:2])
-            for part in slabs.split(at_once, dim=1)
-        ]
+        if torch.compiler.is_exporting():  # The sizes are not known, and `unfold` would fix them.
+            count = volumes.shape[-1]
+            shifted = [padded.narrow(-1, first, count) for first in range(SLAB_SLICES)]
+            parts = [torch.stack(shifted, dim=-1).movedim(-2, 1)]
+        else:
+            slabs = padded.unfold(-1, SLAB_SLICES, 1).movedim(-2, 1)  # a view: no slice is copied
+            pixels = _PIXELS_AT_ONCE.get(volumes.device.type, 0)
+            parts = list(slabs.split(pixels // volumes[:, 0, ..., 0].numel() or 1, dim=1))
+        maps = [self.identify(part.flatten(0, 1)).unflatten(0, part.shape[:2]) for part in parts]
         return torch.cat(maps, dim=1).squeeze(-1).movedim(1, -1)
 
     def identify(self, slabs: torch.Tensor) -> torch.Tensor:
