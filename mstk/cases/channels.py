@@ -1,7 +1,7 @@
 """Decides which columns of a case table a network may look at."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from mstk.cases.table import CLASS_PREFIX, MASK_COLUMNS, RESULT_COLUMNS, TEXT_COLUMNS, CaseTable
 from mstk.errors import InputError, some_of
@@ -9,9 +9,11 @@ from mstk.images.formats import open_image
 from mstk.images.labels import looks_like_mask
 from mstk.images.pictures import is_picture
 
+_T1_NAMES = ("t1", "mprage", "mp2rage")
 _MASK_NAME = re.compile(
     r"(?<![a-z])(masks?|seg|segs|segmentations?|labels?|lesions?|truth|gt|annotations?|raters?"
     r"|consensus|prob|probability|pred|prediction|uncertainty|entropy|variance"
+    r"|anatomy|aseg|aparc|wmparc|synthseg|ventricles?"
     r"|eoe|exe|mi|epkl|rmi|ddu)(?![a-z])"
 )
 
@@ -62,6 +64,11 @@ def only_channel(table: CaseTable, named: str | None) -> str:
         )
     require_channels(table, channels)
     return channels[0]
+
+
+def likeliest_t1(channels: Iterable[str]) -> str:
+    """The first channel that is named like a T1, or else the first."""
+    return max(channels, key=lambda name: any(part in name for part in _T1_NAMES))
 
 
 def holds_pictures(table: CaseTable, column: str) -> bool:

@@ -179,7 +179,8 @@ class CaseImages:
             )
         if fault := grid.mismatch(own):
             raise InputError(
-                f"{path} {fault} {self.reference}. Register or resample it to that image."
+                f"{path} {fault} {self.reference}. Register or resample it to that image. For "
+                "scans of the head, `mstk align` does that."
             )
 
 

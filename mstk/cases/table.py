@@ -19,7 +19,7 @@ MAX_CASES = 1_000_000
 CLASS_PREFIX = "label_"
 LIST_CHANNEL = "input"
 TEXT_COLUMNS = ("id", "subject", "split")
-NEGATIVES = "negatives"
+NEGATIVES, ANATOMY = "negatives", "anatomy"
 MASK_COLUMNS = ("label", "roi", "ignore")
 RESULT_COLUMNS = ("prediction", "probability", "uncertainty", "lesions", "members")
 
@@ -217,7 +217,7 @@ class CaseTable:
         """
         kept = self.without(columns).headings
         rows = (
-            {heading: self._rebased(case, name, folder) for name, heading in kept.items()}
+            {heading: self.rebased(case, name, folder) for name, heading in kept.items()}
             | dict(added)
             for case, added in zip(self.cases, additions, strict=True)
         )
@@ -233,7 +233,8 @@ class CaseTable:
             if case.cells[column].strip("./")
         )
 
-    def _rebased(self, case: Case, column: str, folder: Path) -> str:
+    def rebased(self, case: Case, column: str, folder: Path) -> str:
+        """A cell as a table in `folder` would give it, whether it is a path or text."""
         if column in TEXT_COLUMNS or not case.has(column):
             return case.cells[column]
         # Unlike Path.is_file, os.path.isfile accepts free text of any length.

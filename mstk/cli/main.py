@@ -8,7 +8,17 @@ import typer
 from typer import Option
 
 from mstk import __version__
-from mstk.cli import checks, explanations, lung, measures, models, predictions, reviews, stains
+from mstk.cli import (
+    checks,
+    explanations,
+    lung,
+    measures,
+    models,
+    predictions,
+    reviews,
+    stains,
+    visits,
+)
 from mstk.cli.console import stop_cleanly_on_sigterm
 
 _OBJECTS_PER_COLLECTION = 50_000
@@ -43,6 +53,7 @@ def _mstk(
 _COMMANDS: dict[str, Callable[..., None]] = {
     "demo": models.demo,
     "check": checks.check,
+    "align": visits.align,
     "train": models.train,
     "tune": models.tune,
     "import": models.import_weights,
@@ -53,6 +64,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "compare": measures.compare,
     "features": explanations.features,
     "explain": explanations.explain,
+    "changes": visits.changes,
     "report": reviews.report,
     "review": reviews.review,
     "info": models.info,

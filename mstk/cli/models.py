@@ -134,6 +134,9 @@ def import_weights(
     spacing: Annotated[
         str | None, Option(metavar="1,1,1", help="The spacing of the training scans, in mm.")
     ] = None,
+    skull_stripped: Annotated[
+        bool, Option("--skull-stripped", help="The training scans had no skulls: refuse any.")
+    ] = False,
 ) -> None:
     """Make a model from MONAI UNet state dicts."""
     from mstk import jobs
@@ -148,6 +151,7 @@ def import_weights(
             dropout=dropout,
             orientation=orientation,
             spacing_mm=spacing,
+            skull_stripped=skull_stripped,
         )
         lines = jobs.info(out)
     show_lines(lines)

@@ -23,6 +23,9 @@ def report(
     explanation: Annotated[
         Path | None, Option(metavar="DIR", help=f"A folder from explain. {_NEARBY}")
     ] = None,
+    changes: Annotated[
+        Path | None, Option(metavar="DIR", help=f"A folder from changes. {_NEARBY}")
+    ] = None,
     workers: Workers = None,
     cluster: Cluster = None,
 ) -> None:
@@ -36,6 +39,7 @@ def report(
             split=split,
             evaluation=evaluation,
             explanation=explanation,
+            changes=changes,
             workers=workers,
             cluster=cluster,
             progress=progress,

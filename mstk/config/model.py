@@ -101,6 +101,7 @@ class Model(Record, PredictionSettings):
     channels: Annotated[tuple[str, ...], Field(min_length=1)]
     volumes: tuple[PositiveInt, ...] = ()
     for_photographs: bool = False
+    skull_stripped: bool = False
     classes: Annotated[Classes, Field(min_length=1)]
     outputs: PositiveInt
     training: TrainingSummary | None = None
@@ -137,6 +138,10 @@ class Model(Record, PredictionSettings):
     def channel_volumes(self) -> tuple[int, ...]:
         """The volumes of each channel, such as the three colours of a photograph."""
         return self.volumes or (1,) * len(self.channels)
+
+    def input_columns(self, has_roi: bool) -> tuple[str, ...]:
+        """The columns whose files a case's prediction may depend on."""
+        return self.channels + ("roi",) * (self.skull_stripped and has_roi)
 
     @property
     def learned_scans(self) -> frozenset[str]:

@@ -49,6 +49,7 @@ class Run(Record):
         "evaluation",
         "comparison",
         "features",
+        "changes",
         "report",
         "demo",
         "lung masks",

@@ -24,7 +24,18 @@ IOU = "iou_adj"
 ONLY_IOU, NO_IOU, ALL = "only_iou", "no_iou", "all"
 FEWEST_SUBJECTS, FEWEST_LESIONS, MAX_FEATURES = 4, 40, 2500
 _MEASURES = (*LESION_MEASURES, P_FALSE, MEAN_GIVEN, IOU, "max_iou")
-_OWN = (*_MEASURES, *PATIENT_DOUBTS, "type", "x_mm", "y_mm", "z_mm", "region", "support", "members")
+_OWN: tuple[str, ...] = (
+    *_MEASURES,
+    *PATIENT_DOUBTS,
+    "type",
+    "x_mm",
+    "y_mm",
+    "z_mm",
+    "region",
+    "support",
+    "members",
+)
+_OWN += ("diagnostic_region", "diagnostic_region_source")
 _TELLING = re.compile(
     r"(?<![a-z])(ddu|lsu|psu|unc|uncertaint[a-z]+|probs?|probabilit[a-z]+|logits?|confidence|eoe"
     r"|exe|mi|epkl|rmi|(mean|predictive)_entropy|mutual_information|iou|dice|n?dsc|truth|gt|tp|fp"

@@ -43,6 +43,8 @@ _GENERAL = (
     (Trait("low in the brain", "high in the brain"), "location_bottom_top", None),
     (Trait("near the midline", "far from the midline"), "location_off_midline", None),
     (Trait("near the cortex", "deep in the brain", 15), "location_(least_)?depth_mm", None),
+    (Trait("near the ventricles", "far from the ventricles"), "ventricle_distance_mm", None),
+    (Trait("near the cortex", "far from the cortex"), "cortex_distance_mm", None),
     (Trait("near an atlas region", "far from all atlas regions"), "region_distance_mm", None),
     (Trait("little overlap with the truth", "much overlap with the truth"), "iou_adj", None),
 )

@@ -56,7 +56,11 @@ def list_cases(cases: PathLike, model: Model) -> list[dict[str, str]]:
     """Each case's `id`, as a folder name, and its channels' paths. `cases` is as in `predict`."""
     listed = read_for_model(cases, model.channels).cases
     names = folder_names([case.id for case in listed])
-    return [{"id": names[c.id]} | {n: str(c.path(n)) for n in model.channels} for c in listed]
+    return [
+        {"id": names[case.id]}
+        | {n: str(case.path(n)) for n in model.input_columns(case.has("roi"))}
+        for case in listed
+    ]
 
 
 class PrepareScand(Transform):

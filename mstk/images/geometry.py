@@ -132,6 +132,36 @@ class Grid:
         indices = nib.affines.apply_affine(np.linalg.inv(self.affine), points_mm)
         return np.floor(indices + 0.5).astype(np.intp)
 
+    def to_voxels(self, points_mm: NDArray) -> NDArray[np.intp]:
+        """The flat C-order voxels that hold RAS points of shape (n, 3); −1 off the grid."""
+        indices = self.to_indices(points_mm)
+        on_grid = np.all((indices >= 0) & (indices < self.shape), axis=1)
+        return np.where(on_grid, np.ravel_multi_index(tuple(indices.T), self.shape, "clip"), -1)
+
+    def values_at(self, volume: NDArray, points_mm: NDArray) -> NDArray[np.float32]:
+        """A volume of this grid, interpolated linearly at RAS points (…, 3). Beyond it is 0."""
+        from scipy.ndimage import map_coordinates  # slow to import
+
+        indices = nib.affines.apply_affine(np.linalg.inv(self.affine), points_mm)
+        return map_coordinates(volume, np.moveaxis(indices, -1, 0), np.float32, 1, "grid-constant")
+
+    def pull(self, volume: NDArray, source: "Grid", *, smooth: bool = False) -> NDArray:
+        """A volume of the grid `source` on this one, from the nearest voxel. Beyond it is 0.
+
+        If `smooth`, it is interpolated linearly, and what is 0 stays so.
+        """
+        from scipy.ndimage import affine_transform  # slow to import
+
+        # Along reversed axes, volumes in NIfTI's order are read and written in that of memory.
+        matrix = (np.linalg.inv(source.affine) @ self.affine)[np.ix_(*[(2, 1, 0, 3)] * 2)]
+
+        def sample(order: int) -> NDArray:
+            mode = "nearest" if order else "grid-constant"
+            return affine_transform(volume.T, matrix, 0, self.shape[::-1], None, order, mode).T
+
+        nearest, *linear = in_parallel(sample, range(1 + smooth))
+        return linear[0] * (nearest != 0) if smooth else nearest
+
     def within(self, centre_mm: NDArray, radius_mm: float) -> NDArray[np.intp]:
         """The voxels whose centres lie in a sphere, and that of its centre, of shape (n, 3)."""
         middle = self.to_indices(centre_mm)
@@ -220,6 +250,29 @@ class Motion:
     @classmethod
     def of(cls, linear: NDArray, shift_mm: Sequence[float]) -> Self:
         return cls(nib.affines.from_matvec(np.reshape(linear, (3, 3)), shift_mm))
+
+    @classmethod
+    def none(cls) -> Self:
+        return cls(np.eye(4))
+
+    def __call__(self, points_mm: NDArray) -> NDArray[np.float64]:
+        """Where it takes points of shape (…, 3)."""
+        return nib.affines.apply_affine(self.matrix, points_mm)
+
+    def distances_mm(self, points_mm: NDArray) -> NDArray[np.float64]:
+        """How far it moves points of shape (n, 3)."""
+        return np.linalg.norm(self(points_mm) - points_mm, axis=1)
+
+    @property
+    def in_lps(self) -> NDArray[np.float64]:
+        """The `matrix` for LPS points, as ITK has them."""
+        signs = np.append(swap_lps(np.ones(3)), 1)
+        return self.matrix * signs * signs[:, None]
+
+    @property
+    def degrees(self) -> float:
+        """The angle by which a rigid motion turns."""
+        return math.degrees(math.acos(np.clip((np.trace(self.matrix[:3, :3]) - 1) / 2, -1, 1)))
 
     @property
     def inverse(self) -> "Motion":

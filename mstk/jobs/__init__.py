@@ -3,6 +3,8 @@
 Notes and warnings go to the `mstk` logger. Only the jobs that run a network import torch.
 """
 
+from mstk.jobs.aligning import align
+from mstk.jobs.changing import ChangesResult, changes
 from mstk.jobs.checking import Checked, check
 from mstk.jobs.cohort import CohortResult
 from mstk.jobs.comparison import Comparison, compare
@@ -29,6 +31,7 @@ from mstk.jobs.training import train
 from mstk.jobs.tuning import tune
 
 __all__ = [
+    "ChangesResult",
     "Checked",
     "CohortResult",
     "Comparison",
@@ -40,7 +43,9 @@ __all__ = [
     "Risks",
     "Segmented",
     "StainImages",
+    "align",
     "augment_stains",
+    "changes",
     "check",
     "compare",
     "demo",

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Self
 
 from numpy.typing import NDArray
 
+from mstk.cases.channels import likeliest_t1
 from mstk.cases.images import CaseImages
 from mstk.cases.region_names import read_region_names
 from mstk.cases.sheets import Cell
@@ -20,13 +21,12 @@ from mstk.images.geometry import Grid
 from mstk.images.labels import LabelMap
 
 if TYPE_CHECKING:
-    from mstk.images.registration import Head
+    from mstk.images.heads import Head
 
 logger = logging.getLogger(__name__)
 
 ATLAS_COLUMNS = ("atlas_fit", "registration_agreement")
 _LEAST_FIT, _USUAL_FIT = 0.4, 0.85
-_T1_NAMES = ("t1", "mprage", "mp2rage")
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,15 +38,15 @@ class AtlasFiles:
 
     @classmethod
     def read(cls, image: Path, names: Path | None, template: Path | None) -> Self:
-        values, grid = _read_volume(image, "the label image, such as FSL's maxprob one")
+        values, grid = read_volume(image, "the label image, such as FSL's maxprob one")
         labels = LabelMap.from_image(values, image, most=2**32 - 1)
         atlas = Atlas.of(labels, grid, read_region_names(names, labels.values) if names else {})
         if template is None:
             return cls(atlas, None)
         require_extra("SimpleITK", "--template")
-        from mstk.images.registration import Head
+        from mstk.images.heads import Head
 
-        values, grid = _read_volume(template, "one scan")
+        values, grid = read_volume(template, "one scan")
         head = Head.of(values, grid, template)
         body = Body.find(None, [head.values], head.grid.spacing_mm())
         if not atlas.fit(body, head.grid) >= _USUAL_FIT:
@@ -59,9 +59,10 @@ class AtlasFiles:
         """The atlas in a scan's space, and the `ATLAS_COLUMNS` that say how well it fits."""
         atlas, agreement = self.atlas, None
         if self.template:
-            from mstk.images.registration import Head, register
+            from mstk.images.heads import Head
+            from mstk.images.registration import register
 
-            name = max(channels, key=lambda name: any(part in name for part in _T1_NAMES))
+            name = likeliest_t1(channels)
             scan = Head.of(channels[name], images.grid, images.case.path(name))
             found = register(self.template, scan)
             atlas, agreement = atlas.moved(found.motion), found.agreement
@@ -75,7 +76,8 @@ class AtlasFiles:
         return atlas, dict(zip(ATLAS_COLUMNS, (fit, agreement), strict=True))
 
 
-def _read_volume(path: Path, wanted: str) -> tuple[NDArray, Grid]:
+def read_volume(path: Path, wanted: str) -> tuple[NDArray, Grid]:
+    """An image of one volume on its own grid. An error asks for what is `wanted`."""
     file = open_image(path)
     if file.volumes > 1:
         raise InputError(f"{path} holds {file.volumes} volumes. Give {wanted}.")

@@ -12,6 +12,7 @@ from mstk.errors import InputError
 from mstk.explain.location import Body
 from mstk.images.geometry import Grid
 from mstk.jobs.atlas_files import AtlasFiles
+from mstk.jobs.case_regions import diagnostic_regions
 from mstk.jobs.case_truth import Truth
 from mstk.jobs.lesion_rows import patches_on
 from mstk.lesions.voxels import scan_support
@@ -21,7 +22,7 @@ from mstk.report.overlay import Overlay
 
 @dataclass(frozen=True, eq=False)
 class CaseFeatures:
-    """`lesions` is as in a results folder. `cells` and `overlay` say how well an atlas fits."""
+    """`lesions` is as in a results folder. `cells` go into cases.csv, `overlay` shows an atlas."""
 
     grid: Grid
     lesions: Table
@@ -58,12 +59,14 @@ class CaseFeatures:
         if body:
             features |= body.location_features(patches)
         cells: Row = {}
-        overlay = None
+        atlas, overlay = None, None
         if atlas_files:
             atlas, cells = atlas_files.bring_to(images, channels, body)
             features |= atlas.locate(patches, grid)
             overlay = Overlay.of(scans[0], grid, atlas.at) if scans else None
-        return cls(stored.grid, _lesion_table(prediction, truth), features, cells, overlay)
+        regions, counts = diagnostic_regions(images, patches, atlas, body)
+        lesions = _lesion_table(prediction, truth)
+        return cls(stored.grid, lesions, features | regions, {**cells, **counts}, overlay)
 
 
 def _lesion_table(prediction: Prediction, truth: Truth | None) -> Table:

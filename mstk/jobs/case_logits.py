@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 def check_case(case: Case, model: Model, truth: TruthColumns | None = None) -> CaseImages:
     """Find out from the headers whether `model` can segment a case."""
     images = CaseImages.on_grid_of(case, model.channels[0])
-    images.check([*model.channels, *(truth.of_case(case) if truth else ())])
+    images.check([*model.input_columns(case.has("roi")), *(truth.of_case(case) if truth else ())])
     if images.grid.is_photograph != model.for_photographs:
         kinds = ("scans", "photographs")
         raise InputError(

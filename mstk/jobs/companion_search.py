@@ -78,9 +78,20 @@ class CompanionSearch:
             run and self._agree(self.rows(folder / "predictions.csv"), "actual", run.target)
         )
 
+    def is_changes(self, folder: Path) -> bool:
+        """Whether it compared some of these scans, and these very lesions of theirs."""
+        if not (holds_run(folder, "changes") and (folder / "summary.csv").is_file()):
+            return False
+        own = {case.id: case.cells for case in self._cases}
+        rows = [row for row in rows_of(folder / "cases.csv") if row["id"] in own]
+        same = ("lesion_count", "lesion_volume_ml", "psu", "subject", "visit")
+        cells = [({k.lower(): v for k, v in row.items()}, own[row["id"]]) for row in rows]
+        return bool(rows) and all(a.get(name) == b.get(name) for a, b in cells for name in same)
+
     def has_regions(self, folder: Path) -> bool:
-        made = Run.load(folder).features if holds_run(folder, "features") else None
-        rows = self.rows(folder / FEATURES_FILE) if made and made.atlas else []
+        scans = rows_of(folder / "cases.csv") if holds_run(folder, "features") else [{}]
+        has_places = bool({"atlas_fit", "diagnostic_region_source"} & scans[0].keys())
+        rows = self.rows(folder / FEATURES_FILE) if has_places else []
         return self._agree(rows, "mean_eoe", "mean_eoe")
 
     def _is_of_same_scans(self, folder: Path) -> bool:

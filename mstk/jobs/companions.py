@@ -50,16 +50,23 @@ class Companions:
     explanation: Section | None
     reasons: ByLesion
     regions: ByLesion
+    changes: Path | None
 
     @classmethod
-    def find(cls, stored: StoredResults, evaluation: Path | None, explanation: Path | None) -> Self:
+    def find(
+        cls,
+        stored: StoredResults,
+        evaluation: Path | None,
+        explanation: Path | None,
+        changes: Path | None,
+    ) -> Self:
         """Those not given are looked for in and beside the results, and known by their lesions."""
         search = CompanionSearch(stored)
         # One that is asked for may be against any truth.
         fits = search.is_evaluation if evaluation else search.is_evaluation_of_truth
         scores = search.choose("evaluation", evaluation, fits)
         why = search.choose("explanation", explanation, search.is_explanation)
-        places = search.choose("atlas regions", None, search.has_regions, also=why)
+        places = search.choose("regions", None, search.has_regions, also=why)
         dsc: dict[str, list[float]] = {}
         for row in rows_of(scores / "metrics.csv") if scores else ():
             dsc.setdefault(row["id"], []).append(as_number(row["dsc"]))
@@ -69,6 +76,7 @@ class Companions:
             _explanation(why) if why else None,
             _reasons(ExplanationRun.load(why), search.rows(why / "predictions.csv")) if why else {},
             _regions(search.rows(places / FEATURES_FILE)) if places else {},
+            search.choose("changes", changes, search.is_changes),
         )
 
 
@@ -122,7 +130,14 @@ def _reasons(run: ExplanationRun, rows: Sequence[Cells]) -> ByLesion:
 
 def _regions(rows: Sequence[Cells]) -> ByLesion:
     def words(row: Cells) -> str:
-        return f"{'near' if as_number(row['region_distance_mm']) else 'at'} {row['region']}"
+        parts = []
+        if row.get("diagnostic_region", "other") not in ("", "other"):
+            is_rough = "approximate" in row["diagnostic_region_source"]
+            parts.append(row["diagnostic_region"] + " (approximate)" * is_rough)
+        if row.get("region"):
+            is_near = as_number(row["region_distance_mm"])
+            parts.append(f"{'near' if is_near else 'at'} {row['region']}")
+        return ", ".join(parts)
 
     return {lesion_key(row): words(row) for row in rows}
 

@@ -55,6 +55,8 @@ def info(model: PathLike) -> dict[str, str]:
         + "; only the largest, with its holes filled"
         * rule.largest_region,
     }
+    if settings.skull_stripped:
+        lines["Crop"] += "; a scan with its skull needs a roi"
     if settings.resized_to:
         lines["Spacing"] = f"each image is resized to {describe(settings.resized_to)}"
         lines["Windows"] = "the whole image"

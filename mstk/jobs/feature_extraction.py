@@ -7,34 +7,24 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from mstk.arrays.doubts import Prediction
 from mstk.arrays.tables import CENTROID_COLUMNS
-from mstk.cases.channels import channel_names, require_channels
 from mstk.cases.feature_table import FEATURES_FILE
 from mstk.cases.folders import folder_names
-from mstk.cases.images import CaseImages
 from mstk.cases.members import with_published_masks
 from mstk.cases.sheets import Row, write_sheet
 from mstk.cases.sources import read_cases
-from mstk.cases.table import TABLE_FILE, Case, CaseTable
-from mstk.cases.truth import TruthColumns
+from mstk.cases.table import ANATOMY, TABLE_FILE, Case
 from mstk.config.features import FeatureRun, Radiomics
 from mstk.config.run import Run
-from mstk.errors import InputError, some_of
+from mstk.errors import InputError
 from mstk.files import PathLike
 from mstk.images.formats import image_fingerprint
-from mstk.jobs.case_prediction import PREDICTION_COLUMNS, PredictionFiles
-from mstk.jobs.case_truth import Truth
 from mstk.jobs.cohort import Cohort, CohortResult
-from mstk.jobs.cohort_classes import classes_of_predictions, given_classes
+from mstk.jobs.cohort_lesions import CohortLesions
 from mstk.jobs.finished import FinishedCases
 from mstk.jobs.lesion_rows import QUALITY_COLUMNS, lesion_rows
 from mstk.jobs.outputs import (
-    all_channels,
-    continued_run,
-    has_own_results,
     holds_run,
-    source_run,
     start_run,
     write_cases,
 )
@@ -88,10 +78,10 @@ def features(
     Intensities become `bins` grey levels (by default 32), or levels of `bin_width`, after a
     `normalisation` of `zscore` or `none`. `atlas` is a label image, whose names are in
     `atlas_labels`. With its `template`, it is registered to each scan. `classes` is as in
-    `uncertainty`.
+    `uncertainty`. A case's `anatomy`, or else the atlas, gives each lesion's diagnostic region.
     """
     # SciPy and scikit-image are slow to import.
-    from mstk.jobs.atlas_files import ATLAS_COLUMNS, AtlasFiles
+    from mstk.jobs.atlas_files import AtlasFiles
     from mstk.jobs.case_features import CaseFeatures
 
     settings = Radiomics.chosen(normalisation, bins, bin_width)
@@ -99,7 +89,9 @@ def features(
     image, names, scan = (Path(each) if each else None for each in (atlas, atlas_labels, template))
     if (names or scan) and not image:
         raise InputError("--atlas-labels and --template belong to an atlas. Give it with --atlas.")
-    lesions = _CohortLesions(table, channels, connectivity, classes)
+    lesions = CohortLesions(table, "features", _CONVENTIONS, channels, connectivity, classes)
+    if not lesions.channels:
+        logger.warning("%s has no scans, so there are no features of intensity.", table.source)
     if scan and not lesions.channels:
         raise InputError(f"{table.source} has no scans to register --template to. Add a channel.")
     pictures = {
@@ -133,7 +125,7 @@ def features(
         return {"summary": vars(summary), "rows": rows}
 
     def once(case: Case) -> _Extracted:
-        inputs, outputs = lesions.paths(case), [pictures[case.id]]
+        inputs, outputs = lesions.paths(case, [ANATOMY]), [pictures[case.id]]
         return _Extracted(
             **finished.reuse_or(partial(extract, case), case, inputs, outputs)["summary"]
         )
@@ -148,76 +140,11 @@ def features(
     start()
     write_sheet(folder / FEATURES_FILE, _columns(found), _rows(cohort.cases, finished))
     cells = {name: each.cells for name, each in found.items()}
-    write_cases(table, folder, ATLAS_COLUMNS if image else [], cells, failures)
+    columns = list(dict.fromkeys(name for row in cells.values() for name in row))
+    write_cases(table, folder, columns, cells, failures)
     count = sum(each.count for each in found.values())
     logger.info("%d lesion(s) in %d scan(s): %s", count, len(found), folder / FEATURES_FILE)
     return CohortResult(folder, tuple(found), failures)
-
-
-class _CohortLesions:
-    """Reads each case's lesions, with whatever is known of their uncertainty and their truth."""
-
-    def __init__(
-        self,
-        table: CaseTable,
-        channels: str | Sequence[str] | None,
-        connectivity: int | None,
-        classes: str | Sequence[str | int] | None,
-    ) -> None:
-        earlier, self._is_own = source_run(table), has_own_results(table)
-        self._truth = TruthColumns.of(table)
-        self._is_predicted = any(column in table.headings for column in PREDICTION_COLUMNS)
-        if not self._is_predicted and not any(map(self._truth.of_case, table.cases)):
-            raise InputError(
-                f"{table.source} has no lesions. Give a folder from `mstk predict`, or name masks "
-                "in a 'prediction' or 'label' column."
-            )
-        self._classes = given_classes(classes, self._truth, earlier)
-        self.channels = _choose_channels(table, channels, earlier)
-        self.run = continued_run(earlier, "features", _CONVENTIONS, None, None, connectivity)
-        self._files: Mapping[str, PredictionFiles] = {}
-        if not self._is_predicted:
-            logger.info("The table has no predictions, so the features are of the true lesions.")
-
-    def check(self, cohort: Cohort) -> None:
-        """Check every file from its header, and find the classes."""
-        self._files = cohort.check(self._check)
-        found = self._classes or classes_of_predictions(cohort, self._files, self._truth)
-        self.run = self.run.model_copy(update={"classes": found})
-
-    def read(self, case: Case) -> tuple[CaseImages, Prediction, Truth | None]:
-        files = self._files[case.id]
-        truth = Truth.find(files.images, self._truth, self.run)
-        if truth and not self._is_predicted:
-            return files.images, Prediction(truth.lesions), None
-        return files.images, files.read(self.run), truth
-
-    def paths(self, case: Case) -> list[Path]:
-        """The files that a case's features come from."""
-        return self._files[case.id].paths([*self._truth.of_case(case), *self.channels, "roi"])
-
-    def _check(self, case: Case) -> PredictionFiles:
-        truth = self._truth.of_case(case)
-        if self._is_predicted:
-            files = PredictionFiles.open(case, self.channels, is_own=self._is_own)
-        else:
-            files = PredictionFiles(CaseImages.on_grid_of(case, (*truth, "label")[0]), (), False)
-        files.images.check([*truth, *self.channels, *filter(case.has, ["roi"])])
-        return files
-
-
-def _choose_channels(
-    table: CaseTable, given: str | Sequence[str] | None, earlier: Run | None
-) -> tuple[str, ...]:
-    if given is not None:
-        require_channels(table, chosen := channel_names(given))
-        return chosen
-    chosen = all_channels(table, earlier)
-    if masks := [name for name in table.other_image_columns if name not in chosen]:
-        logger.info("Taken for masks, not scans: %s. --channels overrides that.", some_of(masks))
-    if not chosen:
-        logger.warning("%s has no scans, so there are no features of intensity.", table.source)
-    return chosen
 
 
 def _columns(found: Mapping[str, _Extracted]) -> list[str]:

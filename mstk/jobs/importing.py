@@ -31,11 +31,13 @@ def import_weights(
     dropout: float = 0.0,
     orientation: str | None = None,
     spacing_mm: str | Sequence[float] | None = None,
+    skull_stripped: bool = False,
 ) -> Model:
     """Make a model folder from MONAI `UNet` state dicts, one file per member.
 
     Weights do not tell their `strides` (2 at every level unless given), the `dropout` they were
-    trained with, or the `orientation` and `spacing_mm` of their training scans.
+    trained with, or the `orientation` and `spacing_mm` of their training scans, or whether those
+    were `skull_stripped`.
     """
     paths = as_paths(weights)
     if not paths:
@@ -73,6 +75,7 @@ def import_weights(
         "inference": _inference(found.network),
         "mask": DEFAULT_MASK_RULE.changed("The options", threshold=threshold),
         "channels": names,
+        "skull_stripped": skull_stripped,
         "classes": [LabelClass.numbered(value) for value in range(1, max(found.outputs, 2))],
         "outputs": found.outputs,
         "members": len(members),

@@ -104,7 +104,7 @@ def predict(
         return replace(result, row={**result.row, _WARNING_COLUMN: warning})
 
     def once(case: Case) -> CaseResult:
-        scans = map(case.path, settings.channels)
+        scans = map(case.path, settings.input_columns(case.has("roi")))
         return results.reuse_or(partial(segment, case), case, scans, case.split)
 
     with open_runner(workers, cluster) as runner:

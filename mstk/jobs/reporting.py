@@ -34,16 +34,18 @@ def report(
     split: str | None = None,
     evaluation: PathLike | None = None,
     explanation: PathLike | None = None,
+    changes: PathLike | None = None,
     workers: int | None = None,
     cluster: PathLike | None = None,
     progress: Progress = no_progress,
 ) -> CohortResult:
     """Write pages for reviewing `results`, which open from disk at index.html.
 
-    They contain the scans' pixels. The folders of an `evaluation` and an `explanation` of these
-    results are found by themselves if they lie in or beside the results folder.
+    They contain the scans' pixels. The folders of an `evaluation`, an `explanation` and the
+    `changes` of these results are found by themselves if they lie in or beside the results folder.
     """
-    from mstk.jobs.companions import Companions  # These import SciPy, Pillow and Jinja.
+    from mstk.jobs.change_pages import write_change_pages  # These import SciPy, Pillow and Jinja.
+    from mstk.jobs.companions import Companions
     from mstk.jobs.scan_page import ScanContent
     from mstk.jobs.shown_scan import ShownScan
     from mstk.report import pages
@@ -54,9 +56,9 @@ def report(
     if not stored.cases:
         raise InputError(f"No case of {table.source} has a prediction. Predict them again.")
     ours = holds_run(folder, "report")
-    names = [Run.FILE, TABLE_FILE, pages.SCANS_FOLDER, *pages.shared_files()]
+    names = [Run.FILE, TABLE_FILE, pages.SCANS_FOLDER, pages.CHANGES_FOLDER, *pages.shared_files()]
     check_output(folder, names, ours=ours, inputs=table.files())
-    given = (Path(each) if each else None for each in (evaluation, explanation))
+    given = (Path(each) if each else None for each in (evaluation, explanation, changes))
     companions, covariates = Companions.find(stored, *given), _covariates(table, stored.run)
     finished = FinishedCases(
         folder,
@@ -101,6 +103,8 @@ def report(
         earlier = set(folder_names([case.id for case in listed]).values())
         earlier -= {finished.names[name] for name in checked}
         outdated = [pages.INDEX_FILE, *(f"{pages.SCANS_FOLDER}/{name}.html" for name in earlier)]
+        visits = folder_names([case.id for case in listed]).values()
+        outdated += [f"{pages.CHANGES_FOLDER}/{name}.html" for name in visits]
         start_run(folder, stored.run.model_copy(update={"kind": "report"}), table, outdated)
         scans = cohort.run("Writing pages", once)
     finished.report(scans)
@@ -114,6 +118,7 @@ def report(
         companions.dsc,
         companions.evaluation,
         companions.explanation,
+        write_change_pages(companions.changes, stored, folder) if companions.changes else (),
     )
     pages.write_cohort_page(folder, page)
     write_cases(table, folder, [], {name: {} for name in scans}, page.failures)

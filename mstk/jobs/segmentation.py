@@ -74,7 +74,7 @@ def segment(
     run = digest(run_of(settings, settings.fingerprint(folder), compute.hardware))
 
     def write(case: Case) -> tuple[Path, ...]:
-        scans = image_fingerprint(map(case.path, settings.channels))
+        scans = image_fingerprint(map(case.path, settings.input_columns(case.has("roi"))))
         grid, origin = checked[case.id].grid, digest(run, scans)[:_ORIGIN_DIGITS]
         if all(is_signed(path, origin) for path in files[case.id]):
             return files[case.id]

@@ -146,6 +146,7 @@ class TrainingRun:
             channels=data.channels,
             volumes=data.volumes if max(data.volumes) > 1 else (),
             for_photographs=data.are_photographs,
+            skull_stripped=self.scans.are_skull_stripped,
             classes=data.classes,
             outputs=output_count(data, self.parent),
             training=summary,

@@ -28,6 +28,7 @@ from mstk.training.team import ALONE, Team
 from mstk.training.validation import ValidationScan
 from mstk.transforms.base import TrainingScan
 from mstk.transforms.prepare import IGNORED, PreparedScan, prepare_scan
+from mstk.transforms.skull import HeadSample
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +36,7 @@ class _Loaded:
     scan: TrainingScan
     traits: Traits
     for_validation: ValidationScan | None
+    is_bare_brain: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,14 +62,21 @@ class TrainingScans:
             elif case.id in validated:
                 scored = ValidationScan.around_labels(scan, placed, len(data.classes), recipe)
             traits = Traits.of(scan, images.grid, recipe.preprocessing)
-            return _Loaded(
-                TrainingScan(scan.image, placed, _negatives(scan, images)), traits, scored
+            is_bare = not (images.grid.is_photograph or recipe.preprocessing.lungs) and all(
+                HeadSample(channel, images.grid).is_bare_brain for channel in channels
             )
+            learned = TrainingScan(scan.image, placed, _negatives(scan, images))
+            return _Loaded(learned, traits, scored, is_bare)
 
         scans = cls(Cohort(data.table.cases, progress, strict=True).run("Loading", load))
         for split in splits:
             scans._require_lesions(split, recipe)
         return scans
+
+    @property
+    def are_skull_stripped(self) -> bool:
+        """Whether every scan is a brain without its skull."""
+        return all(case.is_bare_brain for case in self._cases.values())
 
     def traits(self, cases: Sequence[Case]) -> list[Traits]:
         """What these scans are like."""

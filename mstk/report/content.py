@@ -84,6 +84,14 @@ class Section:
 
 
 @dataclass(frozen=True)
+class Interval:
+    """Two visits: their page's `file`, and their rows of summary.csv, one for each class."""
+
+    file: str
+    summaries: Sequence[Mapping[str, str]]
+
+
+@dataclass(frozen=True)
 class CohortPage:
     """`scans` come least trustworthy first. `failures` and `dsc` are by id."""
 
@@ -93,6 +101,7 @@ class CohortPage:
     dsc: Mapping[str, float]
     evaluation: Section | None
     explanation: Section | None
+    intervals: Sequence[Interval] = ()
 
 
 DOUBTFUL_DDU = 0.5

@@ -1,8 +1,9 @@
 """Writes the pages of a report, and the scripts and styles that they share."""
 
+import itertools
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from urllib.parse import quote
@@ -10,11 +11,12 @@ from urllib.parse import quote
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from mstk import __version__
-from mstk.report.content import DOUBTFUL_DDU, CohortPage, Scan, ScanPage
+from mstk.report.content import DOUBTFUL_DDU, CohortPage, Interval, Scan, ScanPage
 from mstk.report.viewer import OVERLAYS
 from mstk.writing import atomic, write_text
 
 INDEX_FILE, SCANS_FOLDER, ASSETS_FOLDER = "index.html", "scans", "assets"
+CHANGES_FOLDER = "visits"
 _ASSETS = Path(__file__).with_name(ASSETS_FOLDER)
 _LIST_FILE = f"{ASSETS_FOLDER}/scans.js"
 
@@ -28,6 +30,18 @@ def shared_files() -> Iterator[str]:
 def write_scan_page(folder: Path, page: ScanPage) -> None:
     html = _templates().get_template("scan.html").render(page=page, scan=page.scan, root="../")
     write_text(folder / SCANS_FOLDER / page.scan.file, html)
+
+
+def write_changes_page(
+    folder: Path, interval: Interval, rows: Sequence[Mapping[str, str]], pictures: Iterable[str]
+) -> None:
+    """`rows` are those of changes.csv, and the first of them have `pictures`."""
+    lesions = list(itertools.zip_longest(rows, pictures))
+    html = _templates().get_template("changes.html")
+    write_text(
+        folder / CHANGES_FOLDER / interval.file,
+        html.render(interval=interval, lesions=lesions, root="../"),
+    )
 
 
 def write_cohort_page(folder: Path, page: CohortPage) -> None:
@@ -58,9 +72,10 @@ def _templates() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters |= {"fixed": _fixed, "url": _url}
+    templates.filters |= {"fixed": _fixed, "url": _url, "number": lambda cell: float(cell or "nan")}
     templates.tests["known"] = lambda number: not math.isnan(number)
     templates.globals |= {"version": __version__, "overlays": OVERLAYS, "doubtful": DOUBTFUL_DDU}
+    templates.globals["visits_url"] = lambda each: f"{CHANGES_FOLDER}/{quote(each.file)}"
     return templates
 
 

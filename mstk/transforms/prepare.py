@@ -1,5 +1,6 @@
 """The one way in which training and prediction bring a scan to the network."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -9,11 +10,15 @@ from numpy.typing import NDArray
 from mstk.cases.images import CaseImages
 from mstk.config.model import Model
 from mstk.config.recipe import Preprocessing
+from mstk.errors import InputError
 from mstk.images.geometry import Grid, Placement, bounding_box
 from mstk.lesions.voxels import scan_support
 from mstk.transforms.depth import depth
 from mstk.transforms.lungs import find_lungs
 from mstk.transforms.normalise import flatten, normalise, standardise
+from mstk.transforms.skull import HeadSample
+
+logger = logging.getLogger(__name__)
 
 IGNORED = 255
 """The class number of voxels that count in no loss."""
@@ -92,7 +97,32 @@ def prepare_scan(
 def read_prepared(images: CaseImages, model: Model) -> PreparedScan:
     """A case's scan, read and prepared for a trained model."""
     seen = images.reduced(size := model.resized_to)
-    return prepare_scan(seen.channels(model.channels), seen.grid, model.preprocessing, size)
+    channels = seen.channels(model.channels)
+    if model.skull_stripped:
+        channels = _without_skull(channels, seen, model.channels)
+    return prepare_scan(channels, seen.grid, model.preprocessing, size)
+
+
+def _without_skull(
+    channels: list[NDArray[np.float32]], images: CaseImages, names: Sequence[str]
+) -> list[NDArray[np.float32]]:
+    """A bare brain stays as it is: its `roi` may be a smaller region, meant for the scores."""
+    case, samples = images.case, [HeadSample(channel, images.grid) for channel in channels]
+    if all(sample.is_bare_brain for sample in samples):
+        return channels
+    if (roi := images.optional_mask("roi")) is None:
+        if heads := [name for name, one in zip(names, samples, strict=False) if one.has_skull]:
+            raise InputError(
+                f"{case.path(heads[0])} shows the skull, and the model has learned from brains "
+                "without one. Name a brain mask, as from HD-BET or SynthStrip, in a 'roi' column."
+            )
+        return channels
+    brains = [channel * roi for channel in channels]
+    if not all(brain.any() for brain in brains):
+        raise InputError(f"{case.path('roi')} holds nothing of the scan. Give a mask of the brain.")
+    if HeadSample(brains[0], images.grid).has_skull:
+        logger.warning("%s: its roi seems to hold the skull too. Check its mask.", case.id)
+    return brains
 
 
 def _smooth(channels: NDArray[np.float32], placement: Placement, settings: Preprocessing) -> None:

@@ -1,0 +1,162 @@
+"""What has become of each lesion between two visits, and how many members say so."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mstk.lesions.components import Lesions
+from mstk.lesions.tracking import Placed, Tracks, track
+from mstk.uncertainty.ensemble import Ensemble, Segmentation, take
+
+CHANGES = NEW, ENLARGED, SHRUNK, RESOLVED, STABLE = (
+    "new",
+    "enlarged",
+    "shrunk",
+    "resolved",
+    "stable",
+)
+CONFIDENT_AGREEMENT = 0.8
+ABSENT_SHARE = 0.5
+"""Of the threshold. A lesion is clearly absent only where no probability reaches that."""
+LEAST_CHANGE_MM3 = 10.0
+_REACH_MM = 1.0  # beyond the coarsest side of a voxel
+
+
+@dataclass(frozen=True)
+class ChangeRule:
+    """The larger volume must exceed the smaller by `min_change` of it, and by what voxels allow.
+
+    `coarsest_mm` is the longest side of either scan's voxels, and `threshold` that of their masks.
+    """
+
+    min_change: float
+    coarsest_mm: float
+    threshold: float
+
+    def classify(self, volumes_mm3: NDArray[np.float64]) -> NDArray[np.str_]:
+        """The change between volumes of shape (2, …). Two zeros give none."""
+        before, after = volumes_mm3
+        smaller = np.minimum(before, after)
+        # Where the slices fall can add or take half a slice of a sphere's cross-section.
+        by_slicing = self.coarsest_mm / 2 * math.pi * (smaller * 0.75 / math.pi) ** (2 / 3)
+        least = np.maximum(np.maximum(self.min_change * smaller, by_slicing), LEAST_CHANGE_MM3)
+        cases = [before + after == 0, before == 0, after == 0, after - before >= least]
+        return np.select(
+            [*cases, before - after >= least], ["", NEW, RESOLVED, ENLARGED, SHRUNK], STABLE
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Visit:
+    """One class's `lesions` in one scan. `place` puts any lesions of its grid beside the other's.
+
+    `shown` is where the scan has anything to see. The `ensemble` comes with its `segmentation`.
+    """
+
+    lesions: Lesions
+    voxel_mm3: float
+    place: Callable[[Lesions], Placed]
+    shown: NDArray[np.bool_]
+    ensemble: Ensemble | None = None
+    segmentation: Segmentation | None = None
+
+    @cached_property
+    def placed(self) -> Placed:
+        return self.place(self.lesions)
+
+    def shows(self, other: Placed) -> NDArray[np.bool_]:
+        """Whether this scan covers most of each of the other's lesions."""
+        places = np.unravel_index(np.maximum(other.across, 0), self.shown.shape)
+        return other.lesions.means(self.shown[places] & (other.across >= 0)) > 0.5
+
+    def member_volumes_mm3(self, member: int) -> NDArray:
+        """Each lesion's volume to one member, which may join some: those then share its volume."""
+        assert self.segmentation
+        pairs = self.segmentation.table.pairs(0, member + 1)
+        shares = pairs.shared / np.bincount(pairs.second, pairs.shared)[pairs.second]
+        voxels = shares * pairs.second_sizes[pairs.second]
+        return np.bincount(pairs.first, voxels, len(self.lesions)) * self.voxel_mm3
+
+    def peaks_at(self, other: Placed) -> NDArray[np.float64]:
+        """The peak at or next to each of the other's lesions: the mean's, then each member's."""
+        assert self.ensemble
+        assert self.segmentation
+        shape, index = self.shown.shape, self.segmentation.class_index
+        centres = np.array(np.unravel_index(np.maximum(other.across, 0), shape))
+        steps = np.vstack([np.zeros(3, int), np.eye(3, dtype=int), -np.eye(3, dtype=int)])
+        voxels = np.ravel_multi_index(tuple(centres[:, None] + steps.T[..., None]), shape, "clip")
+        positions = self.ensemble.positions(voxels.ravel())
+        maps = (self.ensemble.mean[index], *self.ensemble.probabilities[:, index])
+        highest = (take(each, positions).reshape(voxels.shape).max(axis=0) for each in maps)
+        return np.array([other.lesions.peaks(each * (other.across >= 0)) for each in highest])
+
+
+@dataclass(frozen=True, eq=False)
+class Changes:
+    """An entry for each of the `tracks`. `volumes_mm3` has a row for each visit.
+
+    A lesion that only one scan covers has no `change`. For a new or resolved one, `other_peak` is
+    the mean probability at the visit that lacks it. One member gives no `agreement`.
+    """
+
+    tracks: Tracks
+    volumes_mm3: NDArray[np.float64]
+    change: NDArray[np.str_]
+    agreement: NDArray[np.float64]
+    other_peak: NDArray[np.float64]
+
+
+def find_changes(before: Visit, after: Visit, rule: ChangeRule) -> Changes:
+    """A member agrees if its own volumes give the same change.
+
+    Of a new or resolved lesion it must also find clearly nothing at the other visit.
+    """
+    tracks, volumes, change = _compare(before, after, before.placed, after.placed, rule)
+    agreement, other_peak = np.full((2, tracks.count), np.nan)
+    if before.ensemble and after.ensemble:
+        # Only tracks of one lesion use their peaks, so a track's sum is its peak.
+        at_other = zip(after.peaks_at(before.placed), before.peaks_at(after.placed), strict=False)
+        peaks = np.array([tracks.totals(*pair).sum(axis=0) for pair in at_other])
+        is_lone = np.isin(change, (NEW, RESOLVED))
+        other_peak[is_lone] = peaks[0, is_lone]
+        if members := member_count(before, after):
+            own = [
+                tracks.totals(before.member_volumes_mm3(n), after.member_volumes_mm3(n))
+                for n in range(members)
+            ]
+            says = rule.classify(np.stack(own, axis=1))
+            says = np.where(~is_lone & (says == NEW), ENLARGED, says)
+            says = np.where(~is_lone & (says == RESOLVED), SHRUNK, says)
+            agrees = (says == change) & (~is_lone | (peaks[1:] < ABSENT_SHARE * rule.threshold))
+            agreement = np.where(change == "", np.nan, agrees.mean(axis=0))
+    return Changes(tracks, volumes, change, agreement, other_peak)
+
+
+def member_changes(
+    before: Visit, after: Visit, rule: ChangeRule, member: int
+) -> tuple[NDArray, NDArray]:
+    """The `volumes_mm3` and the `change` of each track, going by one member's masks alone."""
+    assert before.segmentation
+    assert after.segmentation
+    early = before.place(before.segmentation.members[member])
+    return _compare(before, after, early, after.place(after.segmentation.members[member]), rule)[1:]
+
+
+def member_count(before: Visit, after: Visit) -> int:
+    """The members that can be compared: none, unless both visits have the same two or more."""
+    counts = {len(visit.ensemble or ()) for visit in (before, after)}
+    return max(counts) if len(counts) == 1 and max(counts) > 1 else 0
+
+
+def _compare(
+    before: Visit, after: Visit, early: Placed, late: Placed, rule: ChangeRule
+) -> tuple[Tracks, NDArray[np.float64], NDArray[np.str_]]:
+    tracks = track(early, late, _REACH_MM + rule.coarsest_mm)
+    sizes = early.lesions.sizes * before.voxel_mm3, late.lesions.sizes * after.voxel_mm3
+    volumes = tracks.totals(*sizes)
+    is_unseen = tracks.totals(~after.shows(early), ~before.shows(late)).any(axis=0)
+    return tracks, volumes, np.where(is_unseen, "", rule.classify(volumes))
