@@ -16,7 +16,7 @@ VOXEL_MM, _FEWEST_VOXELS = 2.0, 8
 # In this unit, a change of the matrix moves a typical voxel as far as an equal shift does, so one
 # step length suits all parameters. With millimetres the optimiser stalls or overshoots.
 UNIT_MM = 40.0
-_N4_SHRINK, _N4_ITERATIONS = 2, (30, 30, 30)
+_N4_SHRINK, _N4_ITERATIONS = 2, (50, 50, 50)
 
 
 @dataclass(frozen=True, eq=False)

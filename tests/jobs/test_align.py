@@ -23,7 +23,7 @@ def error_mm(transform_file, motion, brain, affine):
 
 @pytest.fixture(scope="module")
 def aligned(data, tmp_path_factory):
-    """A T1 with a mask drawn on it, moved and cut into thick slices; and a T1 that is upside down."""
+    """A T1 with a mask drawn on it, moved and cut into thick slices; and one upside down."""
     folder, source, motion = tmp_path_factory.mktemp("align"), data / "ms" / "lj07", rigid(0)
     t1, affine = read(source / "t1.nii.gz")
     save(folder / "t1.nii", *moved(t1, affine, motion, step=(1, 1, 2)))
@@ -90,8 +90,9 @@ def test_n4_takes_out_a_planted_field(data, tmp_path):
         scan = load(path)
         return np.divide(*(np.median(half[half > 0]) for half in np.array_split(scan, 2)))
 
-    assert left_to_right(tmp_path / "t1.nii") < 0.87
-    assert left_to_right(tmp_path / "out" / "a" / "t1.nii.gz") == pytest.approx(1, abs=0.03)
+    own = left_to_right(data / "ms" / "lj07" / "t1.nii.gz")
+    planted, left = (left_to_right(tmp_path / name) - own for name in ("t1.nii", "out/a/t1.nii.gz"))
+    assert abs(left) < abs(planted) / 4
 
 
 def test_a_mask_on_no_channels_grid_is_refused(tmp_path):

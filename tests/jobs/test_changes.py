@@ -133,7 +133,7 @@ def test_bids_sessions_serve_as_visits(tmp_path):
 def planted(data, tmp_path_factory):
     """A real mask; then a moved copy; then another motion, with changes at known voxels."""
     pytest.importorskip("SimpleITK")
-    folder, source = tmp_path_factory.mktemp("planted"), data / "ms" / "lj26"
+    folder, source = tmp_path_factory.mktemp("planted"), data / "ms" / "lj07"
     (flair, affine), mask = read(source / "flair.nii.gz"), load(source / "label.nii.gz") > 0
     numbers, count = ndimage.label(mask, ndimage.generate_binary_structure(3, 2))
     sizes, later, where = np.bincount(numbers.ravel()), mask.copy(), {}
@@ -201,7 +201,7 @@ def test_a_moved_copy_has_no_confident_change(planted):
     assert [summary[f"{name}_confident"] for name in ("new", "enlarged", "shrunk", "resolved")] == [
         "0"
     ] * 4
-    assert int(summary["stable"]) > 30
+    assert int(summary["stable"]) > 20
     assert float(summary["rotation_degrees"]) == pytest.approx(8, abs=0.1)
 
 

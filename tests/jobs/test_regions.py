@@ -88,7 +88,7 @@ def test_an_atlas_gives_regions_by_its_names_and_says_that_they_are_approximate(
     # In each half: 2 parts of the ventricle, the DKT's 31 regions, and 7 below the tentorium.
     assert [np.sum(structures == kind) for kind in Structure] == [4, 62, 14, 22]
 
-    row = {name: data / "ms" / "ct18" / f"{name}.nii.gz" for name in ("flair", "label")}
+    row = {name: data / "ms" / "ct39" / f"{name}.nii.gz" for name in ("flair", "label")}
     table = write_csv(tmp_path / "cases.csv", [{"id": "a", **row}])
     jobs.features(table, out=tmp_path / "out", atlas=image, atlas_labels=names)
     rows = read_csv(tmp_path / "out" / "features.csv")
