@@ -29,7 +29,7 @@ _STARTS = (  # mm upwards, degrees of nodding, scale
 _RIGID_STARTS = tuple(start[:2] for start in _STARTS if start[2] == 1)
 _FINALISTS = 3
 _SIMILARITY_SCALES = (8, 8, 8, 1, 1, 1, 3)
-_BINS, _SEED = 32, 1
+_SEED = 1
 
 
 @dataclass(frozen=True)
@@ -38,12 +38,13 @@ class _Stage:
     first_step_mm: float
     samples: int
     iterations: int
+    bins: int = 32
 
 
 _SEARCH = _Stage(blur_mm=5.0, first_step_mm=4.0, samples=3000, iterations=50)
 _REFINE = _Stage(blur_mm=2.5, first_step_mm=3.0, samples=6000, iterations=60)
 _POLISH = _Stage(blur_mm=1.0, first_step_mm=1.0, samples=20000, iterations=40)
-_FINISH = _Stage(blur_mm=1.0, first_step_mm=0.3, samples=60000, iterations=25)
+_FINISH = _Stage(blur_mm=1.0, first_step_mm=0.3, samples=60000, iterations=25, bins=64)
 
 
 @dataclass(frozen=True)
@@ -159,7 +160,7 @@ class _Pair:
     def _optimise(self, transform: Any, stage: _Stage, images: tuple[sitk.Image, ...]) -> None:
         method = sitk.ImageRegistrationMethod()
         method.SetNumberOfWorkUnits(1)  # Threads would add up the metric in a varying order.
-        method.SetMetricAsMattesMutualInformation(_BINS)
+        method.SetMetricAsMattesMutualInformation(stage.bins)
         method.SetMetricFixedMask(self._mask)
         method.SetMetricSamplingStrategy(method.RANDOM)
         method.SetMetricSamplingPercentage(min(stage.samples / self._masked, 1), _SEED)
