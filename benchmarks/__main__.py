@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks import (
+    alignment,
     cohort,
     explanation,
     gpu,
@@ -34,6 +35,7 @@ SUITES = {
     "stains": stains.run,
     "lung": lung.run,
     "nodules": nodule_networks.run,
+    "alignment": alignment.run,
     "cohort": cohort.run,
     "small-cases": cohort.run_small,
     "gpu": gpu.run,

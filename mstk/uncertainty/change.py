@@ -37,13 +37,16 @@ class ChangeRule:
     coarsest_mm: float
     threshold: float
 
-    def classify(self, volumes_mm3: NDArray[np.float64]) -> NDArray[np.str_]:
-        """The change between volumes of shape (2, …). Two zeros give none."""
-        before, after = volumes_mm3
-        smaller = np.minimum(before, after)
+    def least_mm3(self, volumes_mm3: NDArray[np.float64]) -> NDArray[np.float64]:
+        """The least difference that counts, between volumes of shape (2, …)."""
+        smaller = volumes_mm3.min(axis=0)
         # Where the slices fall can add or take half a slice of a sphere's cross-section.
         by_slicing = self.coarsest_mm / 2 * math.pi * (smaller * 0.75 / math.pi) ** (2 / 3)
-        least = np.maximum(np.maximum(self.min_change * smaller, by_slicing), LEAST_CHANGE_MM3)
+        return np.maximum(np.maximum(self.min_change * smaller, by_slicing), LEAST_CHANGE_MM3)
+
+    def classify(self, volumes_mm3: NDArray[np.float64]) -> NDArray[np.str_]:
+        """The change between volumes of shape (2, …). Two zeros give none."""
+        (before, after), least = volumes_mm3, self.least_mm3(volumes_mm3)
         cases = [before + after == 0, before == 0, after == 0, after - before >= least]
         return np.select(
             [*cases, before - after >= least], ["", NEW, RESOLVED, ENLARGED, SHRUNK], STABLE
@@ -81,18 +84,25 @@ class Visit:
         voxels = shares * pairs.second_sizes[pairs.second]
         return np.bincount(pairs.first, voxels, len(self.lesions)) * self.voxel_mm3
 
-    def peaks_at(self, other: Placed) -> NDArray[np.float64]:
-        """The peak at or next to each of the other's lesions: the mean's, then each member's."""
+    def looks_at(self, other: "Visit", absent_below: float) -> NDArray[np.float64]:
+        """For the mean and then each member, two numbers about each of the other's lesions.
+
+        They are this visit's peak in and next to it, and the volume of it that is clearly absent.
+        """
         assert self.ensemble
         assert self.segmentation
         shape, index = self.shown.shape, self.segmentation.class_index
-        centres = np.array(np.unravel_index(np.maximum(other.across, 0), shape))
+        centres = np.array(np.unravel_index(np.maximum(other.placed.across, 0), shape))
         steps = np.vstack([np.zeros(3, int), np.eye(3, dtype=int), -np.eye(3, dtype=int)])
         voxels = np.ravel_multi_index(tuple(centres[:, None] + steps.T[..., None]), shape, "clip")
         positions = self.ensemble.positions(voxels.ravel())
         maps = (self.ensemble.mean[index], *self.ensemble.probabilities[:, index])
-        highest = (take(each, positions).reshape(voxels.shape).max(axis=0) for each in maps)
-        return np.array([other.lesions.peaks(each * (other.across >= 0)) for each in highest])
+        lesions, found = other.lesions, []
+        for each in maps:
+            around = take(each, positions).reshape(voxels.shape) * (other.placed.across >= 0)
+            absent_mm3 = lesions.means(around[0] < absent_below) * lesions.sizes * other.voxel_mm3
+            found.append([lesions.peaks(around.max(axis=0)), absent_mm3])
+        return np.array(found)
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,26 +123,33 @@ class Changes:
 def find_changes(before: Visit, after: Visit, rule: ChangeRule) -> Changes:
     """A member agrees if its own volumes give the same change.
 
-    Of a new or resolved lesion it must also find clearly nothing at the other visit.
+    At the other visit it must also find clearly nothing: of a new or resolved lesion, or of as much
+    of an enlarged or shrunk one as makes it so.
     """
     tracks, volumes, change = _compare(before, after, before.placed, after.placed, rule)
     agreement, other_peak = np.full((2, tracks.count), np.nan)
-    if before.ensemble and after.ensemble:
-        # Only tracks of one lesion use their peaks, so a track's sum is its peak.
-        at_other = zip(after.peaks_at(before.placed), before.peaks_at(after.placed), strict=False)
-        peaks = np.array([tracks.totals(*pair).sum(axis=0) for pair in at_other])
-        is_lone = np.isin(change, (NEW, RESOLVED))
-        other_peak[is_lone] = peaks[0, is_lone]
-        if members := member_count(before, after):
-            own = [
-                tracks.totals(before.member_volumes_mm3(n), after.member_volumes_mm3(n))
-                for n in range(members)
-            ]
-            says = rule.classify(np.stack(own, axis=1))
-            says = np.where(~is_lone & (says == NEW), ENLARGED, says)
-            says = np.where(~is_lone & (says == RESOLVED), SHRUNK, says)
-            agrees = (says == change) & (~is_lone | (peaks[1:] < ABSENT_SHARE * rule.threshold))
-            agreement = np.where(change == "", np.nan, agrees.mean(axis=0))
+    if not (before.ensemble and after.ensemble):
+        return Changes(tracks, volumes, change, agreement, other_peak)
+    absent_below, is_lone = ABSENT_SHARE * rule.threshold, np.isin(change, (NEW, RESOLVED))
+    looks = zip(
+        after.looks_at(before, absent_below), before.looks_at(after, absent_below), strict=False
+    )
+    totals = [[tracks.totals(*sides) for sides in zip(*pair, strict=True)] for pair in looks]
+    # A new or resolved track has one lesion, so its total is that one's peak.
+    peaks, absent_mm3 = np.array(totals)[:, 0].sum(axis=1), np.array(totals)[:, 1]
+    other_peak[is_lone] = peaks[0, is_lone]
+    if members := member_count(before, after):
+        own = [
+            tracks.totals(before.member_volumes_mm3(n), after.member_volumes_mm3(n))
+            for n in range(members)
+        ]
+        says = rule.classify(np.stack(own, axis=1))
+        says = np.where(~is_lone & (says == NEW), ENLARGED, says)
+        says = np.where(~is_lone & (says == RESOLVED), SHRUNK, says)
+        lost, gained = np.moveaxis(absent_mm3[1:], 1, 0) >= rule.least_mm3(volumes)
+        kinds = [is_lone, change == ENLARGED, change == SHRUNK]
+        is_clear = np.select(kinds, [peaks[1:] < absent_below, gained, lost], True)
+        agreement = np.where(change == "", np.nan, ((says == change) & is_clear).mean(axis=0))
     return Changes(tracks, volumes, change, agreement, other_peak)
 
 
