@@ -10,9 +10,9 @@ set -euo pipefail
 usage="usage: sbatch bash/slurm.sbatch SETTINGS MODEL CASES OUT"
 settings=${1:?$usage} model=${2:?$usage} cases=${3:?$usage} out=${4:?$usage}
 
-# Status 1 says that some cases failed. The others still get their report.
 status=0
 mstk predict "$model" "$cases" --out "$out/results" --cluster "$settings" || status=$?
-((status <= 1)) || exit "$status"
+# If only some cases have failed, the table is there, and the others get their report.
+[[ $status == 0 || ($status == 1 && -f $out/results/lesions.csv) ]] || exit "$status"
 mstk report "$out/results" --out "$out/report" --cluster "$settings"
 exit "$status"

@@ -4,17 +4,24 @@ import itertools
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from datetime import date
+from datetime import datetime
 
 from mstk.cases.table import Case, CaseTable
 from mstk.errors import InputError, some_of
 
 VISIT = "visit"
 _SESSION = re.compile(r"(?<![a-z])ses-([a-z0-9]+)", re.IGNORECASE)
-_ISO_DATE = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)(?:[ t]00:00(?::00)?)?")
-_NUMBER = re.compile(r"[-+]?\d+(?:[.,]\d+)?")
-_NUMBERED = re.compile(r"(\D*?)[ _-]*(\d+(?:[.,]\d+)?)[ _-]*(\D*)")
-_FIRST, _LATER = re.compile(r"(ses-)?(baseline|bl)"), re.compile(r"(ses-)?(follow[ _-]?up|fu)")
+_YEAR, _TIME = r"((?:19|20)\d\d)", r"(?:[ t](\d\d?):(\d\d)(?::\d\d)?)?"
+_DATES = (
+    re.compile(rf"{_YEAR}[-/.](\d\d?)[-/.](\d\d?){_TIME}"),
+    re.compile(rf"{_YEAR}(\d\d)(\d\d)"),
+    re.compile(rf"{_YEAR}-?(\d\d)"),
+)
+# Longer ones, such as 12.2023, 1,095 or 14032023, may be dates or have separators of thousands.
+_PLAIN = r"\d{1,3}[.,](?:\d\d?|\d{5,})|\d{1,5}"
+_NUMBER = re.compile(rf"[-+]?(?:{_PLAIN})")
+_NUMBERED = re.compile(rf"(\D*?)[ _-]*({_PLAIN})[ _-]*(\D*)")
+_FIRST, _LATER = re.compile(r"(baseline|bl)"), re.compile(r"(follow[ _-]?up|fu)")
 
 
 def visit_of(case: Case) -> str:
@@ -45,7 +52,7 @@ def _in_order(cases: Sequence[Case], table: CaseTable) -> list[Case]:
     if None in kinds or len(set(kinds) - {"baseline"}) > 1:
         raise InputError(
             f"{about}: the order of the visits {some_of(visits)} is not clear. Write them all as "
-            "numbers, or as dates such as 2024-03-27."
+            "whole numbers, or as dates such as 2024-03-27."
         )
     if len(set(times)) < len(times):
         raise InputError(f"{about} has two scans of one visit ({some_of(visits)}). Keep one.")
@@ -54,16 +61,18 @@ def _in_order(cases: Sequence[Case], table: CaseTable) -> list[Case]:
 
 def _time(visit: str) -> tuple[str | None, float]:
     """The kind of a visit's name, and its place among others of that kind."""
-    text = visit.lower()
+    text = visit.lower().removeprefix("ses-")
     if _FIRST.fullmatch(text) or _LATER.fullmatch(text):
         return ("baseline", float("-inf")) if _FIRST.fullmatch(text) else ("follow-up", 0)
     if _NUMBER.fullmatch(text):
         return "number", float(text.replace(",", "."))
-    if day := _ISO_DATE.fullmatch(text):
+    if day := next(filter(None, (form.fullmatch(text) for form in _DATES)), None):
+        year, month, *rest = (int(part) for part in day.groups() if part)
         try:
-            return "date", date(*map(int, day.groups())).toordinal()
+            moment = datetime(year, month, *(rest or [1]))  # type: ignore[arg-type]
         except ValueError:
             return None, 0
+        return "date" if rest else "month", (moment - datetime.min).total_seconds()
     # "march 2021" and "march 2022" are of one kind, and "month 6" and "year 1" are not.
     if numbered := _NUMBERED.fullmatch(text):
         return f"{numbered[1]}#{numbered[3]}", float(numbered[2].replace(",", "."))

@@ -24,6 +24,9 @@ def align(
         str | None,
         Option(metavar="A,B", help="The columns to align. Default: all that hold scans."),
     ] = None,
+    anatomy_of: Annotated[
+        str | None, Option(metavar="COLUMN", help="The channel that the anatomy was made from.")
+    ] = None,
     n4: Annotated[bool, Option("--n4", help="Correct each channel's bias field first.")] = False,
     workers: Workers = None,
     cluster: Cluster = None,
@@ -38,6 +41,7 @@ def align(
             split=split,
             reference=reference,
             channels=channels,
+            anatomy_of=anatomy_of,
             n4=n4,
             workers=workers,
             cluster=cluster,
@@ -87,5 +91,5 @@ def changes(
         pair = f"{row['subject']}, {row['visit_before']} to {row['visit_after']}"
         pair += f", class {row['class']}" * has_classes
         typer.echo(f"{pair}: {', '.join(counts)}")
-    typer.echo(f"All changes are in {result.folder}. `mstk report` shows them side by side.")
+    typer.echo(f"All changes are in {result.folder}.")
     exit_if_failed(result)

@@ -15,7 +15,6 @@ from mstk.files import read_text
 _Lines = Annotated[
     tuple[str, ...], BeforeValidator(lambda v: v.splitlines() if isinstance(v, str) else v or ())
 ]
-_Word = Annotated[str, Field(pattern=r"^\S+$", coerce_numbers_to_str=True)]
 
 
 class Slurm(Settings):
@@ -26,9 +25,9 @@ class Slurm(Settings):
     memory: str
     walltime: str
     gpus: Annotated[int, Field(ge=0, le=1)] = 0
-    partition: _Word | None = None
-    account: _Word | None = None
-    interface: _Word | None = None
+    partition: str | None = None
+    account: str | None = None
+    interface: str | None = None
     sbatch: _Lines = ()
     setup: _Lines = ()
     python: str | None = None
@@ -51,6 +50,16 @@ class Slurm(Settings):
         if not (found := re.fullmatch(r"(\d+(?:\.\d+)?) ?([MGT])(?:I?B)?", str(given).upper())):
             raise ValueError(f"'{given}' is no amount. Give one such as 8 GB")
         return f"{found[1]}{found[2]}iB"
+
+    @field_validator("partition", "account", "interface", mode="before")
+    @classmethod
+    def _as_names(cls, given: Any) -> str | None:
+        """YAML reads 0123 as the number 83."""
+        if given is None:
+            return None
+        if not (isinstance(given, str) and re.fullmatch(r"\S+(, *\S+)*", given)):
+            raise ValueError('give a name in quotes, such as "0123" or "short,long"')
+        return given.replace(" ", "")
 
     @field_validator("walltime", mode="before")
     @classmethod

@@ -19,6 +19,7 @@ class TrainingPlan(Record):
     folds: int | None
     started_from: str | None
     precision: str
+    processes: int = 1
     minutes: float | None
     steps: int | None
 
@@ -40,6 +41,7 @@ class TrainingPlan(Record):
             "folds": self.folds == request.folds,
             "the model to start from": self.started_from == request.started_from,
             "precision": self.precision == request.precision,
+            "torchrun's processes": self.processes == request.processes,
             "length": same_length,
         }
         return changed + [name for name, same in checks.items() if not same]

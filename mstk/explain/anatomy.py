@@ -42,12 +42,13 @@ _FREESURFER = {
     | {*range(3000, 3036), *range(4000, 4036)},
 }
 _NAMES = {  # The first that is found in a name decides.
-    Structure.VENTRICLES: r"lat(eral)? vent|ventricle lateral",
-    Structure.INFRATENTORIAL: r"cerebell|cerebelum|verm(al|is)|brain ?stem|pons|medulla|midbrain"
-    r"|(fourth|4th) vent",
-    Structure.OTHER: r"white|\bwm\b|tract|fascic|bundle",
+    Structure.VENTRICLES: r"lat(eral)? ?vent(ric|\b)|ventricle lateral",
+    Structure.INFRATENTORIAL: r"cerebell|cerebelum|verm(al|is)|brain ?stem|\bpons\b|\bmedulla\b"
+    r"|midbrain|(fourth|4th) ?vent",
+    Structure.OTHER: r"white|\bwm\b|tract|fascic|bundle|thalam|nucle|amygdala",
     Structure.CORTEX: r"cortex|\bctx\b|gyrus|frontal|temporal|parietal|occipital|cingul|insula"
-    r"|cuneus|central|fusiform|lingual|calcarine|entorhinal|parahippo|\bpars\b|supramarginal",
+    r"|cuneus|central|fusiform|lingual|calcarine|entorhinal|parahippo|\bpars\b|supramarginal"
+    r"|angular|rolandic|opercul|motor area|heschl|planum|rectus|olfactory",
 }
 
 

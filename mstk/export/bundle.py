@@ -30,11 +30,11 @@ from mstk.uncertainty.ensemble import Ensemble
 from mstk.writing import staged
 
 __all__ = [
-    "EnsembleNetwork",
     "ModelWindows",
     "PrepareScand",
     "SaveSegmentationd",
     "as_batch",
+    "build_network",
     "list_cases",
     "read_model",
 ]
@@ -50,6 +50,11 @@ class _Origin:
 def read_model(bundle_root: PathLike) -> Model:
     """The settings of the bundle's model."""
     return Export.load(Path(bundle_root) / "configs").model
+
+
+def build_network(settings: Mapping[str, Any]) -> EnsembleNetwork:
+    """The ensemble without its weights, from the fields of a `Model`."""
+    return EnsembleNetwork(Model.parse(settings, "network_def"))
 
 
 def list_cases(cases: PathLike, model: Model) -> list[dict[str, str]]:
@@ -82,7 +87,7 @@ class PrepareScand(Transform):
 def as_batch(samples: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     """A batch of one: no two scans need have the same size."""
     (sample,) = samples
-    return {"image": sample["image"][None], "origin": [sample["origin"]]}
+    return {"image": sample["image"][None], "origin": sample["origin"]}
 
 
 class ModelWindows(Inferer):
@@ -102,14 +107,14 @@ class ModelWindows(Inferer):
 
 
 class SaveSegmentationd(Transform):
-    """Writes the mask and the probability on the scan's grid, into a folder named after its id."""
+    """Writes a batch's mask and probability on its scan's grid, in a folder named after its id."""
 
     def __init__(self, model: Model, output_dir: PathLike) -> None:
         self._model, self._folder = model, Path(output_dir)
 
     def __call__(self, data: Mapping[str, Any]) -> Mapping[str, Any]:
         model, origin = self._model, data["origin"]
-        scan, grid, volumes = origin.scan, origin.grid, data["pred"].cpu().numpy()
+        scan, grid, volumes = origin.scan, origin.grid, data["pred"][0].cpu().numpy()
         logits = np.stack([scan.restore(resample(v, scan.placement.turned_shape)) for v in volumes])
         logits = logits.reshape(model.members, model.outputs, -1)
         members = MemberLogits(grid, scan.support, logits).enlarged()

@@ -11,6 +11,7 @@ import torch
 
 from mstk import __version__
 from mstk.config.export import Export
+from mstk.config.model import LabelClass, Model
 from mstk.export.network import EnsembleNetwork
 
 WEIGHTS, INFERENCE, METADATA = "models/model.pt", "configs/inference.json", "configs/metadata.json"
@@ -30,7 +31,6 @@ _INFERENCE: dict[str, Any] = {
     "device": "$torch.device('cuda:0' if torch.cuda.is_available() else 'cpu')",
     "model": "$parts.read_model(@bundle_root)",
     "datalist": "$parts.list_cases(@dataset_dir, @model)",
-    "network_def": {"_target_": f"{_PARTS}.EnsembleNetwork", "model": "@model"},
     "network": "$@network_def.to(@device)",
     "preprocessing": {"_target_": f"{_PARTS}.PrepareScand", "model": "@model"},
     "dataset": {"_target_": "Dataset", "data": "@datalist", "transform": "@preprocessing"},
@@ -52,13 +52,15 @@ _INFERENCE: dict[str, Any] = {
         "network": "@network",
         "inferer": "@inferer",
         "postprocessing": "@postprocessing",
+        "val_handlers": "@handlers",
+        "decollate": False,
     },
     "checkpointloader": {
         "_target_": "CheckpointLoader",
         "load_path": f"$@bundle_root + '/{WEIGHTS}'",
         "load_dict": {"model": "@network"},
     },
-    "initialize": ["$@checkpointloader(@evaluator)"],
+    "handlers": ["@checkpointloader"],
     "run": ["$@evaluator.run()"],
 }
 
@@ -66,10 +68,21 @@ _INFERENCE: dict[str, Any] = {
 def write_bundle(folder: Path, network: EnsembleNetwork, export: Export) -> None:
     """Write the `FILES` into `folder`."""
     export.save(folder / "configs")
-    for name, content in ((INFERENCE, _INFERENCE), (METADATA, _metadata(export))):
+    inference = _INFERENCE | {"network_def": _network_def(export.model)}
+    for name, content in ((INFERENCE, inference), (METADATA, _metadata(export))):
         (folder / name).write_text(json.dumps(content, indent=2) + "\n", encoding="utf-8")
     (folder / WEIGHTS).parent.mkdir()
     torch.save(network.state_dict(), folder / WEIGHTS)
+
+
+def _network_def(model: Model) -> dict[str, Any]:
+    """It reads no file, since `monai.bundle.load` does not say where the bundle lies."""
+    nameless = {
+        "channels": tuple(str(number) for number, _ in enumerate(model.channels, start=1)),
+        "classes": tuple(LabelClass.numbered(each.value) for each in model.classes),
+    }
+    settings = model.model_copy(update=nameless).model_dump(mode="json")
+    return {"_target_": f"{_PARTS}.build_network", "settings": settings}
 
 
 def _metadata(export: Export) -> dict[str, Any]:

@@ -36,6 +36,7 @@ def align(
     split: str | None = None,
     reference: str | None = None,
     channels: str | Sequence[str] | None = None,
+    anatomy_of: str | None = None,
     n4: bool = False,
     workers: int | None = None,
     cluster: PathLike | None = None,
@@ -44,13 +45,14 @@ def align(
     """Register each case's channels rigidly to its `reference`, and write a new case table.
 
     By default the reference is the FLAIR, or else the first channel. A mask moves with the channel
-    on whose grid it lies. `n4` corrects each channel's bias field first.
+    on whose grid it lies, and an `anatomy` with `anatomy_of`. `n4` corrects each channel's bias
+    field first.
     """
     require_extra("SimpleITK", "`mstk align`")
     from mstk.jobs import case_alignment as each  # SimpleITK and SciPy are slow to import.
 
     table, folder = read_cases(cases).select(split), Path(out)
-    settings = _settings(table, reference, channels, n4)
+    settings = _settings(table, reference, channels, anatomy_of, n4)
     finished, names = FinishedCases(folder, table.cases, settings), each.file_names(settings)
     own_files = [each.PICTURE_FILE, *(file for pair in names.values() for file in pair)]
 
@@ -105,7 +107,11 @@ def align(
 
 
 def _settings(
-    table: CaseTable, reference: str | None, named: str | Sequence[str] | None, n4: bool
+    table: CaseTable,
+    reference: str | None,
+    named: str | Sequence[str] | None,
+    anatomy_of: str | None,
+    n4: bool,
 ) -> Alignment:
     if results := [name for name in table.file_columns if name in RESULT_COLUMNS]:
         raise InputError(f"{table.source} has results ({some_of(results)}). Align the scans first.")
@@ -123,6 +129,8 @@ def _settings(
             f"{table.source} has only the channel '{channels[0]}', so there is nothing to align. "
             "Visits need no aligning: `mstk changes` registers them itself."
         )
+    if anatomy_of and (anatomy_of := anatomy_of.strip().lower()) not in channels:
+        raise InputError(f"--anatomy-of is '{anatomy_of}'. Give one of {some_of(channels)}.")
     unused = {*channels, *find_channels(table)}
     masks = [
         name
@@ -131,7 +139,9 @@ def _settings(
         and not holds_pictures(table, name)
         and all(is_image_name(case.cells[name]) for case in table.cases if case.has(name))
     ]
-    return Alignment(reference=chosen[0], channels=channels, masks=tuple(masks), n4=n4)
+    return Alignment(
+        reference=chosen[0], channels=channels, masks=tuple(masks), anatomy_of=anatomy_of, n4=n4
+    )
 
 
 def _write_table(

@@ -7,7 +7,6 @@ from typing import Self
 
 import numpy as np
 
-from mstk.cases.channels import likeliest_t1
 from mstk.cases.folders import folder_names
 from mstk.cases.images import CaseImages
 from mstk.cases.sheets import Row
@@ -69,8 +68,14 @@ class UnalignedCase:
             for mask in present
             if mask in settings.masks
         }
-        if drawn_on.get(ANATOMY) == []:  # FreeSurfer has a grid of its own, in the T1's space.
-            drawn_on[ANATOMY] = [likeliest_t1(grids)]
+        if ANATOMY in drawn_on and settings.anatomy_of:
+            case.path(settings.anatomy_of)
+            drawn_on[ANATOMY] = [settings.anatomy_of]
+        elif ANATOMY in drawn_on and len(drawn_on[ANATOMY]) != 1:
+            raise InputError(
+                f"the grid of {case.path(ANATOMY)} does not show which channel it must move with. "
+                "Name the one that it was made from, as in --anatomy-of t1."
+            )
         if lost := [case.path(mask) for mask, channels in drawn_on.items() if not channels]:
             raise InputError(
                 f"{some_of(lost)} lies on no channel's grid, so it is not known how to move it. "

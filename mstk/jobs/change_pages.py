@@ -21,9 +21,14 @@ def write_change_pages(changes: Path, stored: StoredResults, report: Path) -> li
     for name, summaries in _by_id(changes / SUMMARY_FILE).items():
         if {name, summaries[0]["id_before"]} <= shown:
             intervals.append(Interval(f"{names[name]}.html", summaries))
-            has_pictures = lesions[name] and summaries[0]["registration_agreement"]
-            pictures = read_strip(changes / names[name] / STRIP_FILE) if has_pictures else ()
-            pages.write_changes_page(report, intervals[-1], lesions[name], pictures)
+            rows = {
+                int(row["rank"]): row for row in lesions[name]
+            }  # The user may have sorted them.
+            has_pictures = rows and summaries[0]["registration_agreement"]
+            strip = read_strip(changes / names[name] / STRIP_FILE) if has_pictures else ()
+            pictures = dict(enumerate(strip, start=1))
+            ranked = [(rows[rank], pictures.get(rank)) for rank in sorted(rows)]
+            pages.write_changes_page(report, intervals[-1], ranked)
     return sorted(intervals, key=_doubts, reverse=True)
 
 

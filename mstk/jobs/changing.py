@@ -17,7 +17,14 @@ from mstk.files import PathLike
 from mstk.jobs.cohort import Cohort, CohortResult
 from mstk.jobs.cohort_lesions import CohortLesions
 from mstk.jobs.finished import FinishedCases
-from mstk.jobs.outputs import all_channels, holds_run, source_run, start_run, write_cases
+from mstk.jobs.outputs import (
+    all_channels,
+    has_own_results,
+    holds_run,
+    source_run,
+    start_run,
+    write_cases,
+)
 from mstk.parallel import OnceOnly
 from mstk.progress import Progress, no_progress
 from mstk.runner import open_runner
@@ -78,8 +85,8 @@ def changes(
     check_output(folder, names, ours=holds_run(folder, KIND), inputs=table.files())
 
     def compare(case: Case) -> dict[str, Any]:
-        visits = [lesions.read(each)[:2] for each in (earlier[case.id], case)]
-        if any(images.grid.is_photograph for images, _ in visits):
+        visits = [lesions.read_searched(each) for each in (earlier[case.id], case)]
+        if any(images.grid.is_photograph for images, *_ in visits):
             raise InputError("it is a photograph. Changes are found between scans of the head.")
         pair = visit_pair.VisitPair.of(visits, scan)
         rows, summary, pictures = pair.compare(lesions.run, min_change)
@@ -122,4 +129,6 @@ def changes(
     write_cases(table, folder, [], {name: {} for name in compared}, failures)
     if any("new_sd" not in row for row in summary):
         logger.warning("There is no agreement without the same two or more members at both visits.")
+    if has_own_results(table):
+        logger.info("`mstk report` on the results now shows the changes side by side.")
     return ChangesResult(folder, tuple(done), failures, summary)

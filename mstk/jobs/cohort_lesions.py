@@ -4,6 +4,9 @@ import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+import numpy as np
+from numpy.typing import NDArray
+
 from mstk.arrays.doubts import Prediction
 from mstk.cases.channels import channel_names, require_channels
 from mstk.cases.images import CaseImages
@@ -11,6 +14,7 @@ from mstk.cases.table import ANATOMY, Case, CaseTable
 from mstk.cases.truth import TruthColumns
 from mstk.config.run import Run
 from mstk.errors import InputError, some_of
+from mstk.jobs.case_members import StoredLogits
 from mstk.jobs.case_prediction import PREDICTION_COLUMNS, PredictionFiles
 from mstk.jobs.case_truth import Truth
 from mstk.jobs.cohort import Cohort
@@ -59,6 +63,13 @@ class CohortLesions:
         if truth and not self._is_predicted:
             return files.images, Prediction(truth.lesions), None
         return files.images, files.read(self.run), truth
+
+    def read_searched(self, case: Case) -> tuple[CaseImages, Prediction, NDArray[np.bool_] | None]:
+        """With the voxels that mstk's networks saw. Other programs are taken to see the `roi`."""
+        images, prediction, _ = self.read(case)
+        if prediction.measured and isinstance(self._files[case.id].sources[0], StoredLogits):
+            return images, prediction, prediction.measured.ensemble.support
+        return images, prediction, images.optional_mask("roi")
 
     def paths(self, case: Case, more: Sequence[str] = ()) -> list[Path]:
         """The files that a case's lesions and scans come from, and those of `more` columns."""

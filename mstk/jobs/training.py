@@ -79,6 +79,8 @@ def train(
     started, team = time.monotonic(), Team.launched()
     _check_length(minutes, steps)
     _check_sharing(team, workers, cluster, minutes)
+    if team.size > 1 and (gpu_id is not None or ":" in device):
+        raise InputError("Under torchrun each process takes a GPU of its own. Do not name one.")
     check_count(examples)
     table = read_cases(cases)
     parent = None if start is None else Parent.load(Path(start), out)
@@ -123,6 +125,7 @@ def train(
         folds=folds,
         started_from=parent.model.fingerprint(parent.folder) if parent else None,
         precision=precision.lower(),
+        processes=team.size,
         minutes=minutes,
         steps=steps,
     )

@@ -93,7 +93,8 @@ def train_on_workers(
         progress("Training", sum(task.steps_done for task in tasks), total)
 
     def close(task: _Task) -> None:
-        close_member(task.folder, recipe, task.member, task.split.validated_on)
+        of_fold = f" of {task.folder.name}" * bool(task.split.held_out)
+        close_member(task.folder, recipe, task.member, task.split.validated_on + of_fold)
 
     missing, failures = [task for task in tasks if not task.is_done], []
     for task in (task for task in tasks if task not in missing):

@@ -25,10 +25,20 @@ from mstk.report.side_by_side import MOST_PAIRS, draw_pair
 from mstk.uncertainty import change as changed
 from mstk.uncertainty.change import CHANGES, ChangeRule, Changes, Visit
 
+_WHOLE_SHARE = 0.95
 _PAIR_COLUMNS = ("id", "subject", "id_before", "visit_before", "visit_after", "class")
 CHANGE_COLUMNS = (
     *(*_PAIR_COLUMNS, "change", "volume_before_mm3", "volume_after_mm3", "agreement", "confident"),
-    *("other_probability", "lesions_before", "lesions_after", "note", "x_mm", "y_mm", "z_mm"),
+    *(
+        "other_probability",
+        "lesions_before",
+        "lesions_after",
+        "note",
+        "x_mm",
+        "y_mm",
+        "z_mm",
+        "rank",
+    ),
 )
 SUMMARY_COLUMNS = (
     *_PAIR_COLUMNS,
@@ -68,14 +78,22 @@ class VisitPair:
     fit: Row
 
     @classmethod
-    def of(cls, visits: Sequence[tuple[CaseImages, Prediction]], channel: str | None) -> Self:
-        """Register the visits by one `channel`. Without one, they lie where their headers say."""
-        images = [each for each, _ in visits]
+    def of(
+        cls,
+        visits: Sequence[tuple[CaseImages, Prediction, NDArray[np.bool_] | None]],
+        channel: str | None,
+    ) -> Self:
+        """Register the visits by one `channel`. Without one, they lie where their headers say.
+
+        Each comes with the region that was searched for lesions, if that is known.
+        """
+        images = [each for each, *_ in visits]
         scans = [each.channels([channel])[0] if channel else None for each in images]
         motion, fit = _register(images, scans, channel) if channel else (Motion.none(), {})
         grids, sides = (images[0].grid.moved(motion.inverse), images[1].grid), []
-        for (own, prediction), scan, grid in zip(visits, scans, grids, strict=True):
+        for (own, prediction, searched), scan, grid in zip(visits, scans, grids, strict=True):
             shown = np.ones(grid.shape, bool) if scan is None else scan_support([scan])
+            shown = shown if searched is None else shown & searched
             placed = None if scan is None else PlacedScan.of(scan, grid, prediction.lesions)
             sides.append(_Side(own, prediction, grid, placed, shown))
         return cls(sides[0], sides[1], motion, fit)
@@ -104,7 +122,7 @@ class VisitPair:
         tracked.sort(key=_Track.order)
         scans = [side.scan for side in sides if side.scan]
         pictures = [each.picture(scans) for each in tracked[:MOST_PAIRS]] if scans else []
-        return [each.row() for each in tracked], summaries, pictures
+        return [each.row(rank) for rank, each in enumerate(tracked, start=1)], summaries, pictures
 
     def _names(self, class_name: str) -> Row:
         before, after = self.before.images.case, self.after.images.case
@@ -121,6 +139,7 @@ class _Track:
         self._visits, self._earlier, self._names = visits, earlier, names
         self._change, self._agreement = str(changes.change[index]), float(changes.agreement[index])
         self._volumes, self._peak = changes.volumes_mm3[:, index], changes.other_peak[index]
+        self._is_cut = (changes.compared_mm3[:, index] < _WHOLE_SHARE * self._volumes).any()
         of_lesions = changes.tracks.before, changes.tracks.after
         self._numbers = [np.flatnonzero(tracks == index) + 1 for tracks in of_lesions]
         last = int(len(self._numbers[1]) > 0)
@@ -131,18 +150,23 @@ class _Track:
         agreement = 0 if math.isnan(self._agreement) else self._agreement
         return self._change == changed.STABLE, agreement, abs(self._volumes[1] - self._volumes[0])
 
-    def row(self) -> Row:
+    def row(self, rank: int) -> Row:
         before, after = (
             " ".join(map(str, numbers + earlier))
             for numbers, earlier in zip(self._numbers, self._earlier, strict=True)
         )
         events = {"merged": len(self._numbers[0]) > 1, "split": len(self._numbers[1]) > 1}
         events["outside the other scan"] = not self._change
+        events["partly outside the other scan"] = bool(self._change and self._is_cut)
         sure = "yes" if self._agreement >= changed.CONFIDENT_AGREEMENT else "no"
         cells = (
             *(self._change, *self._volumes, self._agreement),
             *("" if math.isnan(self._agreement) else sure, self._peak, before, after),
-            *(", ".join(name for name in events if events[name]), *self._points_mm.mean(axis=0)),
+            *(
+                ", ".join(name for name in events if events[name]),
+                *self._points_mm.mean(axis=0),
+                rank,
+            ),
         )
         return {
             **self._names,
@@ -157,13 +181,13 @@ class _Track:
 def _summary(visits: Sequence[Visit], changes: Changes, rule: ChangeRule) -> Row:
     """A spread is the standard deviation over the members, each compared on its own."""
 
-    def volumes_ml(volumes_mm3: NDArray, change: NDArray) -> NDArray[np.float64]:
-        return volumes_mm3[:, change != ""].sum(axis=1) / 1000
+    def volumes_ml(found: Changes) -> NDArray[np.float64]:
+        return found.compared_mm3.sum(axis=1) / 1000
 
     before, after = visits
     members = range(changed.member_count(before, after))
     own = [changed.member_changes(before, after, rule, member) for member in members]
-    first, last = volumes_ml(changes.volumes_mm3, changes.change)
+    first, last = volumes_ml(changes)
     row: dict[str, Cell] = {"volume_before_ml": first, "volume_after_ml": last}
     row |= {"volume_change_ml": last - first, "not_compared": int(np.sum(changes.change == ""))}
     for name in CHANGES:
@@ -172,9 +196,9 @@ def _summary(visits: Sequence[Visit], changes: Changes, rule: ChangeRule) -> Row
             row[f"{name}_confident"] = int(
                 np.sum(changes.agreement[found] >= changed.CONFIDENT_AGREEMENT)
             )
-            row[f"{name}_sd"] = np.std([np.sum(change == name) for _, change in own])
+            row[f"{name}_sd"] = np.std([np.sum(each.change == name) for each in own])
     if own:
-        row["volume_change_sd_ml"] = np.std([np.diff(volumes_ml(*each)) for each in own])
+        row["volume_change_sd_ml"] = np.std([np.diff(volumes_ml(each)) for each in own])
     return row
 
 

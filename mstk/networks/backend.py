@@ -70,7 +70,7 @@ def cuda_or(device: str, cuda: bool, index: int | None) -> str:
     if not torch.cuda.is_available():
         logger.warning("PyTorch finds no CUDA device here, so the CPU is used.")
         return "cpu"
-    return f"cuda:{index or 0}"
+    return "cuda" if index is None else f"cuda:{index}"
 
 
 def _find_device(name: str) -> torch.device:

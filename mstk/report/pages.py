@@ -1,9 +1,8 @@
 """Writes the pages of a report, and the scripts and styles that they share."""
 
-import itertools
 import json
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from urllib.parse import quote
@@ -33,10 +32,9 @@ def write_scan_page(folder: Path, page: ScanPage) -> None:
 
 
 def write_changes_page(
-    folder: Path, interval: Interval, rows: Sequence[Mapping[str, str]], pictures: Iterable[str]
+    folder: Path, interval: Interval, lesions: Sequence[tuple[Mapping[str, str], str | None]]
 ) -> None:
-    """`rows` are those of changes.csv, and the first of them have `pictures`."""
-    lesions = list(itertools.zip_longest(rows, pictures))
+    """Each of the `lesions` is a row of changes.csv, with its picture if it has one."""
     html = _templates().get_template("changes.html")
     write_text(
         folder / CHANGES_FOLDER / interval.file,

@@ -2,6 +2,7 @@
 
 import io
 import logging
+import math
 import os
 import pickle
 import re
@@ -15,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 import cloudpickle
+import dask
 from distributed import Worker, WorkerPlugin, get_worker
 from distributed.worker import thread_state
 
@@ -61,7 +63,13 @@ class Parcel(WorkerPlugin):
                 self._content = pickle.loads(self._packed)
             return self._content
 
+    def setup(self, worker: Worker) -> None:
+        """Dask pauses a full worker until its results are spilled. A model never is."""
+        worker.memory_manager.memory_pause_fraction = math.inf
+
     def teardown(self, worker: Worker) -> None:
+        usual = dask.config.get("distributed.worker.memory.pause")
+        worker.memory_manager.memory_pause_fraction = usual
         self._content = None
         self._settings.close()
 

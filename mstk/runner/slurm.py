@@ -4,9 +4,12 @@ import logging
 import re
 import shlex
 import sys
+import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
 
 import dask
 from dask_jobqueue.slurm import SLURMCluster, SLURMJob
@@ -27,6 +30,7 @@ def slurm_workers(settings: Slurm) -> Iterator[Client]:
     if re.search(r"[^\w/.+@,=:-]", str(logs)):  # dask-jobqueue writes it into a script, unquoted.
         raise InputError(f"The workers' logs would go to '{logs}'. Give 'logs' a plainer path.")
     logs.mkdir(parents=True, exist_ok=True)
+    pages = SCHEDULER["dashboard_address"]
 
     class Job(SLURMJob):
         async def start(self) -> None:
@@ -38,6 +42,7 @@ def slurm_workers(settings: Slurm) -> Iterator[Client]:
 
     with (
         dask.config.set(OWN_CLUSTER),
+        _new_key(logs) as security,
         SLURMCluster(
             job_cls=Job,  # type: ignore[arg-type]  # It is annotated as an instance.
             cores=settings.cores,
@@ -50,16 +55,12 @@ def slurm_workers(settings: Slurm) -> Iterator[Client]:
             job_name="mstk",
             job_extra_directives=["--gpus=1"] * settings.gpus + list(settings.sbatch),
             job_script_prologue=list(settings.setup),
-            python=shlex.quote(settings.python or sys.executable),
+            python=shlex.quote(str(Path(settings.python or sys.executable).expanduser())),
             log_directory=str(logs),
-            security=Security.temporary(),
-            shared_temp_directory=str(logs),
+            security=security,
             scheduler_options=SCHEDULER,
-            worker_extra_args=[
-                "--no-dashboard",
-                "--dashboard-address",
-                SCHEDULER["dashboard_address"],
-            ],
+            # SLURM holds a job to its memory. Dask would end the worker before that is used up.
+            worker_extra_args=["--memory-limit=0", "--no-dashboard", f"--dashboard-address={pages}"],
             silence_logs="critical",
         ) as cluster,
         Client(cluster, set_as_default=False) as client,
@@ -75,3 +76,16 @@ def slurm_workers(settings: Slurm) -> Iterator[Client]:
         cluster.adapt(minimum_jobs=settings.workers, maximum_jobs=settings.workers)
         logger.info("The workers are in SLURM's queue, and log to %s.", logs)
         yield client
+
+
+@contextmanager
+def _new_key(within: Path) -> Iterator[Security]:
+    """The workers read it from a folder that only its owner can open, which goes with the job."""
+    made = Security.temporary().get_tls_config_for_role("worker")
+    with tempfile.TemporaryDirectory(prefix="key-", dir=within) as folder:
+        files = {part: Path(folder, part) for part in ("cert", "key")}
+        for part, path in files.items():
+            path.write_text(made[part])
+        roles = ("scheduler", "worker", "client")
+        paths: dict[str, Any] = {f"tls_{role}_{part}": str(files[part]) for role in roles for part in files}
+        yield Security(require_encryption=True, tls_ca_file=str(files["cert"]), **paths)

@@ -19,10 +19,11 @@ class HeadSample:
         values, self._step_mm = sampled(
             grid.store_like(upright, scan), upright.spacing_mm().tolist(), _STEP_MM
         )
-        if np.count_nonzero(values < 0) > 0.1 * np.count_nonzero(values):  # as after z-scoring
+        self._filled_share = np.count_nonzero(values) / values.size
+        is_signed = np.count_nonzero(values < 0) > 0.1 * np.count_nonzero(values)
+        if is_signed or values.all():  # Air is not at 0, as after z-scoring.
             values = np.where(values != 0, values - np.percentile(values[values != 0], 0.5), 0)
         self._values = values / (tissue_level(values) or 1)
-        self._filled_ml = np.count_nonzero(values) * self._step_mm.prod() / 1000
 
     @property
     def has_skull(self) -> bool:
@@ -36,7 +37,8 @@ class HeadSample:
     @property
     def is_bare_brain(self) -> bool:
         """Whether it has a brain's size and no skull, and all around it is 0."""
-        is_cut_out = self._filled_ml < _MOST_BRAIN_ML and np.mean(self._values == 0) > 0.15
+        filled_ml = self._filled_share * self._values.size * self._step_mm.prod() / 1000
+        is_cut_out = filled_ml < _MOST_BRAIN_ML and self._filled_share < 0.85
         return bool(is_cut_out and len(self._darkest_below_surface()) and not self.has_skull)
 
     def _darkest_below_surface(self) -> NDArray:

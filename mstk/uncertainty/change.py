@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from mstk.lesions.components import Lesions
 from mstk.lesions.tracking import Placed, Tracks, track
+from mstk.ratios import ratio
 from mstk.uncertainty.ensemble import Ensemble, Segmentation, take
 
 CHANGES = NEW, ENLARGED, SHRUNK, RESOLVED, STABLE = (
@@ -72,9 +73,9 @@ class Visit:
         return self.place(self.lesions)
 
     def shows(self, other: Placed) -> NDArray[np.bool_]:
-        """Whether this scan covers most of each of the other's lesions."""
+        """Whether this scan covers each voxel of the other's lesions."""
         places = np.unravel_index(np.maximum(other.across, 0), self.shown.shape)
-        return other.lesions.means(self.shown[places] & (other.across >= 0)) > 0.5
+        return self.shown[places] & (other.across >= 0)
 
     def member_volumes_mm3(self, member: int) -> NDArray:
         """Each lesion's volume to one member, which may join some: those then share its volume."""
@@ -97,10 +98,11 @@ class Visit:
         voxels = np.ravel_multi_index(tuple(centres[:, None] + steps.T[..., None]), shape, "clip")
         positions = self.ensemble.positions(voxels.ravel())
         maps = (self.ensemble.mean[index], *self.ensemble.probabilities[:, index])
-        lesions, found = other.lesions, []
+        lesions, is_shown, found = other.lesions, self.shows(other.placed), []
         for each in maps:
             around = take(each, positions).reshape(voxels.shape) * (other.placed.across >= 0)
-            absent_mm3 = lesions.means(around[0] < absent_below) * lesions.sizes * other.voxel_mm3
+            absent = lesions.means((around[0] < absent_below) & is_shown)
+            absent_mm3 = absent * lesions.sizes * other.voxel_mm3
             found.append([lesions.peaks(around.max(axis=0)), absent_mm3])
         return np.array(found)
 
@@ -109,12 +111,14 @@ class Visit:
 class Changes:
     """An entry for each of the `tracks`. `volumes_mm3` has a row for each visit.
 
-    A lesion that only one scan covers has no `change`. For a new or resolved one, `other_peak` is
-    the mean probability at the visit that lacks it. One member gives no `agreement`.
+    The `change` is that of `compared_mm3`, the parts that both scans cover. A lesion that mostly
+    lies beyond one has none. For a new or resolved one, `other_peak` is the mean probability at
+    the visit that lacks it. One member gives no `agreement`.
     """
 
     tracks: Tracks
     volumes_mm3: NDArray[np.float64]
+    compared_mm3: NDArray[np.float64]
     change: NDArray[np.str_]
     agreement: NDArray[np.float64]
     other_peak: NDArray[np.float64]
@@ -126,10 +130,10 @@ def find_changes(before: Visit, after: Visit, rule: ChangeRule) -> Changes:
     At the other visit it must also find clearly nothing: of a new or resolved lesion, or of as much
     of an enlarged or shrunk one as makes it so.
     """
-    tracks, volumes, change = _compare(before, after, before.placed, after.placed, rule)
-    agreement, other_peak = np.full((2, tracks.count), np.nan)
+    found = _compare(before, after, before.placed, after.placed, rule)
+    tracks, change = found.tracks, found.change
     if not (before.ensemble and after.ensemble):
-        return Changes(tracks, volumes, change, agreement, other_peak)
+        return found
     absent_below, is_lone = ABSENT_SHARE * rule.threshold, np.isin(change, (NEW, RESOLVED))
     looks = zip(
         after.looks_at(before, absent_below), before.looks_at(after, absent_below), strict=False
@@ -137,30 +141,30 @@ def find_changes(before: Visit, after: Visit, rule: ChangeRule) -> Changes:
     totals = [[tracks.totals(*sides) for sides in zip(*pair, strict=True)] for pair in looks]
     # A new or resolved track has one lesion, so its total is that one's peak.
     peaks, absent_mm3 = np.array(totals)[:, 0].sum(axis=1), np.array(totals)[:, 1]
-    other_peak[is_lone] = peaks[0, is_lone]
+    found = replace(found, other_peak=np.where(is_lone, peaks[0], np.nan))
     if members := member_count(before, after):
         own = [
             tracks.totals(before.member_volumes_mm3(n), after.member_volumes_mm3(n))
             for n in range(members)
         ]
-        says = rule.classify(np.stack(own, axis=1))
+        covered = ratio(found.compared_mm3, found.volumes_mm3, empty=0)
+        says = rule.classify(np.stack(own, axis=1) * covered[:, None])
         says = np.where(~is_lone & (says == NEW), ENLARGED, says)
         says = np.where(~is_lone & (says == RESOLVED), SHRUNK, says)
-        lost, gained = np.moveaxis(absent_mm3[1:], 1, 0) >= rule.least_mm3(volumes)
+        lost, gained = np.moveaxis(absent_mm3[1:], 1, 0) >= rule.least_mm3(found.compared_mm3)
         kinds = [is_lone, change == ENLARGED, change == SHRUNK]
         is_clear = np.select(kinds, [peaks[1:] < absent_below, gained, lost], True)
         agreement = np.where(change == "", np.nan, ((says == change) & is_clear).mean(axis=0))
-    return Changes(tracks, volumes, change, agreement, other_peak)
+        found = replace(found, agreement=agreement)
+    return found
 
 
-def member_changes(
-    before: Visit, after: Visit, rule: ChangeRule, member: int
-) -> tuple[NDArray, NDArray]:
-    """The `volumes_mm3` and the `change` of each track, going by one member's masks alone."""
+def member_changes(before: Visit, after: Visit, rule: ChangeRule, member: int) -> Changes:
+    """The changes that one member's masks give on their own."""
     assert before.segmentation
     assert after.segmentation
     early = before.place(before.segmentation.members[member])
-    return _compare(before, after, early, after.place(after.segmentation.members[member]), rule)[1:]
+    return _compare(before, after, early, after.place(after.segmentation.members[member]), rule)
 
 
 def member_count(before: Visit, after: Visit) -> int:
@@ -169,11 +173,15 @@ def member_count(before: Visit, after: Visit) -> int:
     return max(counts) if len(counts) == 1 and max(counts) > 1 else 0
 
 
-def _compare(
-    before: Visit, after: Visit, early: Placed, late: Placed, rule: ChangeRule
-) -> tuple[Tracks, NDArray[np.float64], NDArray[np.str_]]:
+def _compare(before: Visit, after: Visit, early: Placed, late: Placed, rule: ChangeRule) -> Changes:
     tracks = track(early, late, _REACH_MM + rule.coarsest_mm)
-    sizes = early.lesions.sizes * before.voxel_mm3, late.lesions.sizes * after.voxel_mm3
-    volumes = tracks.totals(*sizes)
-    is_unseen = tracks.totals(~after.shows(early), ~before.shows(late)).any(axis=0)
-    return tracks, volumes, np.where(is_unseen, "", rule.classify(volumes))
+    first, last = early.lesions.sizes * before.voxel_mm3, late.lesions.sizes * after.voxel_mm3
+    volumes = tracks.totals(first, last)
+    compared = tracks.totals(
+        first * early.lesions.means(after.shows(early)),
+        last * late.lesions.means(before.shows(late)),
+    )
+    is_beyond = (compared < volumes / 2).any(axis=0)
+    unknown = np.full(tracks.count, np.nan)
+    change = np.where(is_beyond, "", rule.classify(compared))
+    return Changes(tracks, volumes, compared, change, unknown, unknown)

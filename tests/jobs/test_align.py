@@ -95,10 +95,13 @@ def test_n4_takes_out_a_planted_field(data, tmp_path):
     assert abs(left) < abs(planted) / 4
 
 
-def test_a_mask_on_no_channels_grid_is_refused(tmp_path):
+@pytest.mark.parametrize(
+    ("mask", "message"), [("label", "no channel's grid"), ("anatomy", "--anatomy-of")]
+)
+def test_a_mask_that_may_belong_to_any_channel_is_refused(tmp_path, mask, message):
     scan, label = blob_scan(0)
-    for name, values in (("flair", scan), ("t1", scan[1:]), ("label", label[2:])):
+    for name, values in (("flair", scan), ("t1", scan[1:]), (mask, label[2:])):
         save(tmp_path / f"{name}.nii", values)
-    row = {"id": "a"} | {name: f"{name}.nii" for name in ("flair", "t1", "label")}
-    with pytest.raises(InputError, match="lies on no channel's grid"):
+    row = {"id": "a"} | {name: f"{name}.nii" for name in ("flair", "t1", mask)}
+    with pytest.raises(InputError, match=message):
         jobs.align(write_csv(tmp_path / "cases.csv", [row]), out=tmp_path / "out")

@@ -1,3 +1,5 @@
+import shutil
+
 import numpy as np
 import pytest
 from scipy import ndimage
@@ -83,6 +85,26 @@ def test_a_lesion_that_the_other_scan_does_not_cover_is_not_new(tmp_path):
     assert (summary["new"], summary["not_compared"], summary["volume_change_ml"]) == (0, 1, 0)
 
 
+def test_a_lesion_that_one_scan_cuts_short_has_not_grown(tmp_path):
+    (row,), summary = compare(tmp_path, cubes((20, 16, 0.9))[:30], cubes((20, 16, 0.9)))
+    assert (row["change"], row["confident"]) == ("stable", "yes")
+    assert (row["volume_after_mm3"], row["note"]) == ("256", "partly outside the other scan")
+    assert summary["volume_change_ml"] == 0
+
+
+def test_a_lesion_outside_the_other_visits_roi_is_not_new(tmp_path):
+    rows = []
+    for visit, (members, reach) in enumerate([(cubes(), 40), (cubes((45, 4, 0.9)), 60)]):
+        roi = np.broadcast_to(np.arange(60)[:, None, None] < reach, SHAPE).astype(np.uint8)
+        files = {
+            k: save(tmp_path / f"{k}{visit}.nii", v)
+            for k, v in (("members", members), ("roi", roi))
+        }
+        rows.append({"id": visit, "subject": "s", "visit": visit, **files})
+    (summary,) = jobs.changes(write_csv(tmp_path / "cases.csv", rows), out=tmp_path / "out").summary
+    assert (summary["new"], summary["not_compared"]) == (0, 1)
+
+
 def test_a_small_lesion_within_one_thick_slice_is_found_again(tmp_path):
     thick, fine = np.zeros((20, 20, 5, 3), "f4"), np.zeros((20, 20, 25, 3), "f4")
     thick[8:11, 8:11, 2], fine[8:11, 8:11, 12] = 0.9, 0.9
@@ -95,6 +117,8 @@ def test_a_small_lesion_within_one_thick_slice_is_found_again(tmp_path):
     [
         ["2", "10", "11.5"],
         ["2023-12-31", "2024/1/2", "2024-11-01 00:00:00"],
+        ["20230314", "2023-03-14 9:30", "2023-03-14T10:05"],
+        ["2023-09", "2023-10"],
         ["Baseline", "M6", "m12"],
         ["visit 2", "Visit_10"],
         ["BL", "follow-up"],
@@ -113,6 +137,10 @@ def test_visits_are_ordered_by_time_and_not_as_text(tmp_path, visits):
     [
         (["03/04/2020", "04/03/2020"], "not clear"),
         (["month 6", "year 1"], "not clear"),
+        (["12.2023", "01.2024"], "not clear"),
+        (["2023.9", "2023.10"], "not clear"),
+        (["365", "1,095"], "not clear"),
+        (["14032023", "02042024"], "not clear"),
         (["pre", "post"], "not clear"),
         (["1", "01"], "two scans of one visit"),
         (["1", ""], "has no 'visit'"),
@@ -217,6 +245,11 @@ def test_the_report_finds_the_changes_and_shows_each_lesion_twice(planted):
     assert page.count("<img src=") == len(rows)
     assert "<i>" not in page
     assert "&lt;b&gt;" in page
+
+    shutil.copytree(folder / "changes", folder / "sorted")
+    write_csv(folder / "sorted" / "changes.csv", read_csv(folder / "changes" / "changes.csv")[::-1])
+    jobs.report(folder / "results", out=folder / "report", changes=folder / "sorted")
+    assert (folder / "report" / "visits" / "%3Ci%3E2.html").read_text() == page
 
 
 def test_a_rerun_changes_nothing(planted):

@@ -54,6 +54,7 @@ def test_bad_options_are_refused_before_anything_starts(options, message):
         ('"04:00:00"', "4:00:00", "in quotes"),
         ("8 GB", "8", "such as 8 GB"),
         ("cores:", "core:", "Did you mean 'cores'"),
+        ("account: null", "account: 0123", "in quotes"),
         ("gpus: 0", "gpus: 4", "gpus is 4"),
     ],
 )
@@ -87,7 +88,7 @@ def test_slurm_gets_a_job_per_worker_and_has_them_back(slurm, tmp_path):
         assert runner.ask(lambda: (os.environ["FROM_SETUP"], core_count())) == ("yes", 2)
     jobs = [path.read_text() for path in tmp_path.glob("*.job")]
     assert len(jobs) == len(set((tmp_path / "cancelled").read_text().split())) == 2
-    assert not [key for key in (tmp_path / "mstk-workers").iterdir() if key.stat().st_mode & 0o77]
+    assert not list((tmp_path / "mstk-workers").iterdir()), "the workers' key was left behind"
     for part in ("-p short", "--cpus-per-task=2", "--mem=8G", "-t 04:00:00", "--gpus=1", "tls://"):
         assert part in jobs[0]
 

@@ -10,6 +10,7 @@ import pytest
 from mstk.errors import InputError, MstkError
 from mstk.runner import THREADS, Failure, Resident, open_runner
 from mstk.writing import check_output, scratch_folders, sole_writer
+from tests.runner.dask_processes import wait_until
 
 
 @pytest.fixture
@@ -44,6 +45,21 @@ def test_messages_reach_the_user_and_other_errors_end_the_job(runner, cluster, c
         list(runner.each(lambda number: 1 / number, range(50), at_once=1))
     left = cluster.client.run(lambda dask_worker: list(dask_worker.plugins))
     assert not [name for names in left.values() for name in names if name.startswith("mstk")]
+
+
+def test_a_worker_that_is_nearly_full_goes_on(runner, cluster):
+    def limit(dask_worker, size):
+        dask_worker.memory_manager.memory_limit = size
+
+    def states():
+        return set(cluster.client.run(lambda dask_worker: dask_worker.status.name).values())
+
+    cluster.client.run(limit, size=10**6)  # Only its nanny would end it, and keeps the old limit.
+    try:
+        wait_until(lambda: states() == {"paused"})
+        assert dict(runner.each(abs, [-1, -2], at_once=1)) == {0: 1, 1: 2}
+    finally:
+        cluster.client.run(limit, size=10**11)
 
 
 def test_no_more_items_run_together_than_they_allow(runner):
