@@ -60,7 +60,11 @@ def slurm_workers(settings: Slurm) -> Iterator[Client]:
             security=security,
             scheduler_options=SCHEDULER,
             # SLURM holds a job to its memory. Dask would end the worker before that is used up.
-            worker_extra_args=["--memory-limit=0", "--no-dashboard", f"--dashboard-address={pages}"],
+            worker_extra_args=[
+                "--memory-limit=0",
+                "--no-dashboard",
+                f"--dashboard-address={pages}",
+            ],
             silence_logs="critical",
         ) as cluster,
         Client(cluster, set_as_default=False) as client,
@@ -87,5 +91,7 @@ def _new_key(within: Path) -> Iterator[Security]:
         for part, path in files.items():
             path.write_text(made[part])
         roles = ("scheduler", "worker", "client")
-        paths: dict[str, Any] = {f"tls_{role}_{part}": str(files[part]) for role in roles for part in files}
+        paths: dict[str, Any] = {
+            f"tls_{role}_{part}": str(files[part]) for role in roles for part in files
+        }
         yield Security(require_encryption=True, tls_ca_file=str(files["cert"]), **paths)

@@ -50,7 +50,7 @@ def test_the_onnx_file_names_no_folder(exported):
 def test_monai_loads_the_bundle_with_its_weights(exported):
     options = {"bundle_dir": exported.bundle.parent, "workflow_type": "inference", "device": "cpu"}
     network = bundle.load("bundle", **options)
-    image = torch.rand(1, 1, 16, 24, 32, generator=torch.Generator().manual_seed(0))
+    image = torch.rand(1, 2, 16, 24, 32, generator=torch.Generator().manual_seed(0))
     session = onnxruntime.InferenceSession(exported.onnx)
     (logits,) = session.run(["logits"], {"image": image.numpy()})
     np.testing.assert_allclose(network(image).detach(), logits, atol=1e-4)
