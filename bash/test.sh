@@ -10,4 +10,5 @@ cd "$root"
 "$python" -m mypy mstk
 "$(dirname "$python")/lint-imports"
 # A process per core is faster than threads that wait for each other on networks this small.
-OMP_NUM_THREADS=1 exec "$python" -m pytest --numprocesses logical --maxprocesses 4 --dist loadfile "$@"
+OMP_NUM_THREADS=1 exec "$python" -m pytest --numprocesses logical --maxprocesses 4 --dist loadfile \
+    --no-loadscope-reorder "$@"

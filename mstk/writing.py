@@ -49,7 +49,8 @@ def check_output(
     if not os.access(existing, os.W_OK):
         raise InputError(f"{existing} cannot be written to. Choose another --out folder.")
     inputs = list(inputs)
-    if folder.is_dir() and any(path.is_dir() and path.samefile(folder) for path in inputs):
+    folders = filter(os.path.isdir, inputs)  # Path.is_dir raises on a name that is too long.
+    if folder.is_dir() and any(path.samefile(folder) for path in folders):
         raise InputError(f"{folder} is the folder of the inputs. Give --out a folder of its own.")
     if (claims := _claims.get()) and folder.resolve() not in claims[1]:
         claims[0].enter_context(_claimed(folder))

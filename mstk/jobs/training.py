@@ -149,7 +149,7 @@ def train(
         if cuda or gpu_id is not None:
             device = runner.ask(partial(cuda_or, device, cuda, gpu_id))
         compute = Compute(device, precision, runner)
-        logger.info("The networks run on %s.", compute.hardware)
+        logger.debug("The networks run on %s.", compute.hardware)  # A bad --device writes nothing.
         if team.size > 1:
             stack.enter_context(team.joined(compute.backend().device))
         name = Path(config).name

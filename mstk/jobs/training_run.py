@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from mstk.cases.splits import TrainingSplit
 from mstk.config.model import Model, TrainingSummary, fold_name
 from mstk.config.plan import TrainingPlan
@@ -20,11 +22,13 @@ from mstk.jobs.out_of_fold import OUT_OF_FOLD, write_out_of_fold
 from mstk.jobs.training_data import TrainingData
 from mstk.jobs.training_scans import TrainingScans, output_count
 from mstk.jobs.tuning import assign_unseen
+from mstk.networks.backend import Backend
 from mstk.progress import Progress
 from mstk.report.examples import EXAMPLES_FILE, draw_examples
 from mstk.runner import THREADS
 from mstk.training.budget import steps_until
 from mstk.training.ensemble import close_ensemble, train_members
+from mstk.training.learner import training_backend
 from mstk.training.member import Course
 from mstk.training.team import Team
 from mstk.training.timetable import Timetable
@@ -85,10 +89,12 @@ class TrainingRun:
 
     def train(self, plan: TrainingPlan) -> None:
         """Train the members that are missing. Every process of the team calls this."""
-        recipe, splits = plan.recipe, self._splits()
+        recipe, splits, hardware = plan.recipe, self._splits(), self.compute.hardware
+        usual = Backend(torch.device(hardware.device), getattr(torch, hardware.precision))
         logger.info(
-            "Training %d member(s) for %d steps each on %d scan(s) of %s.",
+            "Training %d member(s) for %d steps each on %d scan(s) of %s (%s).",
             *(recipe.members, plan.steps, len(self.split.training), "+".join(self.data.channels)),
+            training_backend(recipe, usual).hardware,
         )
         if self.team.size > 1:
             share = self.team.share_of(recipe.patches.batch_size)

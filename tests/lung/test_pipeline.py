@@ -80,7 +80,9 @@ def test_implants_are_labelled_where_they_are_drawn():
     lung = np.full((1, 40, 40, 40), 100 / 1400 - 0.028, np.float32)
     source = PatchSource([(lung, np.zeros((40, 40, 40), np.uint8))], recipe)
     images, labels = (each.numpy()[:, 0] for each in next(source.batches(0, 1)))
-    for image, label in zip(images, labels > 0, strict=True):
+    drawn = labels.any(axis=(1, 2, 3))  # A place that a vessel has filled gets no nodule.
+    assert drawn.sum() >= 36
+    for image, label in zip(images[drawn], labels[drawn] > 0, strict=True):
         rim = ndimage.binary_dilation(label, iterations=3) & ~ndimage.binary_dilation(label)
         assert image[label].mean() > np.median(image[rim]) + 100 / 1400
     volume = np.median(labels.sum(axis=(1, 2, 3))) * 8

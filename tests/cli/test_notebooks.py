@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-NOTEBOOKS = Path(__file__).parents[1] / "notebooks"
+NOTEBOOKS = Path(__file__).parents[2] / "notebooks"
 PRINTS = {
     "1_quick_start": "index.html",
     "2_your_own_ensemble": "ddu up to 0.7: lesion F1 0.",
