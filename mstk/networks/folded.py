@@ -46,7 +46,8 @@ def _fold_blocks(parent: nn.Module, backend: Backend) -> None:
             setattr(parent, name, block)
         elif on_cpu and is_thin_head(child):
             setattr(parent, name, ThinHead(child))
-        elif on_cpu and isinstance(child, nn.Conv2d):  # Its kernel is then packed only once.
+        elif on_cpu and isinstance(child, nn.Conv2d | nn.Conv3d):
+            # Its kernel is then packed only once, and its method does not depend on the threads.
             setattr(parent, name, _FoldedBlock(child, child.weight, child.bias, None, backend))
         else:
             _fold_blocks(child, backend)

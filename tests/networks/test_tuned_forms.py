@@ -11,6 +11,7 @@ from mstk.errors import InputError
 from mstk.networks import folded
 from mstk.networks.backend import Backend
 from mstk.networks.dropout import SeededDropout, dropout_seed
+from mstk.networks.stand_ins import NormOfEach
 from mstk.networks.trainable import tune_for_training
 from mstk.networks.unet import Architecture, new_unet
 from tests.helpers import DEVICES, random_unet, scrambled
@@ -133,3 +134,15 @@ def test_bfloat16_is_used_only_where_it_is_native(features, dtype, monkeypatch):
 def test_an_absent_device_is_refused(device):
     with pytest.raises(InputError, match=device):
         Backend.choose(device)
+
+
+def test_instance_norm_predicts_the_same_on_any_number_of_threads():
+    layer, usual = NormOfEach(nn.InstanceNorm3d(16).eval()), torch.get_num_threads()
+    values = 3 + torch.randn(1, 16, 48, 40, 56, generator=torch.Generator().manual_seed(0))
+    results = []
+    for threads in (1, 3, usual):
+        torch.set_num_threads(threads)
+        results.append(layer(values.contiguous(memory_format=torch.channels_last_3d)))
+    assert torch.equal(results[0], results[1])
+    exact = nn.functional.instance_norm(values.double()).float()
+    torch.testing.assert_close(results[0], exact, rtol=0, atol=2e-5)
