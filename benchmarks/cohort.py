@@ -49,9 +49,8 @@ def _compare(model: Path, scans: list[Path], count: int, work: Path, rounds: int
     contenders = {
         "split by hand": partial(predict, [rows[n::WORKERS] for n in range(WORKERS)]),
         f"--workers {WORKERS}": partial(predict, [rows], "--workers", str(WORKERS)),
-        "one process": partial(predict, [rows]),
     }
-    by_hand, workers, _ = compare(contenders, rounds).values()
+    by_hand, workers = compare(contenders, rounds).values()
     print_ratio("the runner's overhead, %", 100 * (workers.median / by_hand.median - 1), "under 5")
 
 
@@ -75,5 +74,5 @@ def _seconds(model: Path, work: Path, tables: list[list[str]], *options: str) ->
         seconds = time.perf_counter() - started
         if options:
             stored = sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
-            print(f"  {stored / len(tables[0]) / 1e6:.2f} MB of results per case")
+            print(f"  {stored / len(tables[0]) / 1e6:.2f} MB of results per case", flush=True)
         return seconds

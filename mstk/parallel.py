@@ -1,5 +1,6 @@
 """This process's share of the machine, and spreading NumPy work over it."""
 
+import gc
 import os
 import threading
 from collections.abc import Callable, Sequence
@@ -11,6 +12,7 @@ R = TypeVar("R")
 
 # Between NumPy's calls the threads queue for the interpreter, so more of them gain nothing.
 _MOST_THREADS = 4
+_OBJECTS_PER_COLLECTION = 50_000
 _NUMBER = "LOCAL_RANK"  # torchrun's name for it
 
 
@@ -19,6 +21,16 @@ def core_count() -> int:
     if (limit := os.environ.get("OMP_NUM_THREADS", "")).isdigit():
         return int(limit) or 1
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def share_of_cores(processes: int) -> int:
+    """The cores of each of so many processes on this machine."""
+    return max(core_count() // processes, 1)
+
+
+def collect_seldom() -> None:
+    """Importing torch makes a million lasting objects, and searching them for cycles is slow."""
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
 
 
 def process_number() -> int:
@@ -34,6 +46,7 @@ def become_worker(number: int, cores: int) -> None:
     os.environ.update({f"{name}_NUM_THREADS": str(cores) for name in libraries})
     os.environ.update({_NUMBER: str(number), "ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS": str(cores)})
     threadpool_limits(cores)
+    collect_seldom()
 
 
 def thread_count() -> int:

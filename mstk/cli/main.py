@@ -20,8 +20,7 @@ from mstk.cli import (
     visits,
 )
 from mstk.cli.console import stop_cleanly_on_sigterm
-
-_OBJECTS_PER_COLLECTION = 50_000
+from mstk.parallel import collect_seldom
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -79,10 +78,8 @@ app.add_typer(lung.app, name="lung")
 def main() -> None:
     """Run the command line."""
     stop_cleanly_on_sigterm()
-    # Importing torch makes a million lasting objects. Searching them for cycles, again and again
-    # and once more at the exit, would take a second.
-    gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    collect_seldom()
     try:
         app(prog_name="mstk")
     finally:
-        gc.freeze()
+        gc.freeze()  # Or the exit would search them all once more.

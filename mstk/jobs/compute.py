@@ -42,6 +42,7 @@ class Compute:
 
 
 def _hardware(device: str, precision: str) -> Hardware:
+    import mstk.inference.predictor  # noqa: F401  All workers import MONAI now, side by side.
     from mstk.networks.backend import Backend
 
     return Backend.choose(device, precision).hardware

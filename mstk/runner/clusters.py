@@ -16,7 +16,7 @@ from mstk.config.cluster import Slurm
 from mstk.errors import InputError, MstkError
 from mstk.extras import require_extra
 from mstk.files import PathLike
-from mstk.parallel import core_count
+from mstk.parallel import share_of_cores
 from mstk.runner.dask_settings import LOOPBACK, OWN_CLUSTER, SCHEDULER
 
 Connect = Callable[[], AbstractContextManager[Client]]
@@ -69,7 +69,8 @@ def _local(workers: int) -> Iterator[Client]:
         try:
             cluster = LocalCluster(
                 n_workers=workers,
-                threads_per_worker=max(core_count() // workers, 1),
+                # Even on one core, a second case runs while the first waits for the disk.
+                threads_per_worker=max(share_of_cores(workers), 2),
                 host=LOOPBACK,
                 security=True,
                 scheduler_kwargs=SCHEDULER,

@@ -41,13 +41,17 @@ class Reply:
 
 
 class Parcel(WorkerPlugin):
-    """`work` and its `items`. Unless workers start in the `same_folder`, paths become absolute."""
+    """`work` and its `items`, for so many `local_workers` or else for a cluster.
 
-    def __init__(self, work: Callable, items: Sequence, *, same_folder: bool) -> None:
+    A cluster's workers have another working folder, so paths become absolute.
+    """
+
+    def __init__(self, work: Callable, items: Sequence, local_workers: int | None) -> None:
         stream = io.BytesIO()
-        (cloudpickle.Pickler if same_folder else _AbsolutePickler)(stream).dump((work, items))
+        (cloudpickle.Pickler if local_workers else _AbsolutePickler)(stream).dump((work, items))
         self.name, self._version = f"mstk-{uuid.uuid4().hex}", __version__
         self._packed, self._scratch = stream.getvalue(), scratch_folders()
+        self._cores = parallel.share_of_cores(local_workers) if local_workers else None
         self._content: tuple[Callable, Sequence] | None = None
         self._settings = ExitStack()
 
@@ -56,8 +60,9 @@ class Parcel(WorkerPlugin):
         with _unpacking:
             if self._content is None:
                 self._require_same_mstk_and_files(worker)
-                number = re.search(r"\d*$", str(worker.name))
-                parallel.become_worker(int(number[0] or 0) if number else 0, worker.state.nthreads)
+                number = re.search(r"\d+$", str(worker.name))
+                cores = self._cores or worker.state.nthreads
+                parallel.become_worker(int(number[0]) if number else 0, cores)
                 self._settings.enter_context(reuse_freed_memory())
                 self._settings.enter_context(using_scratch_folders(self._scratch))
                 self._content = pickle.loads(self._packed)

@@ -96,7 +96,7 @@ class Workers:
     @contextmanager
     def _sent(self, work: Callable, items: Sequence, running: dict[Any, Any]) -> Iterator[str]:
         """The scheduler gives a plugin to every worker, also to those that come later."""
-        parcel, client = Parcel(work, items, same_folder=bool(self.local_count)), self._client
+        parcel, client = Parcel(work, items, self.local_count), self._client
         try:
             client.register_plugin(parcel)
             yield parcel.name
