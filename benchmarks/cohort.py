@@ -1,22 +1,27 @@
-"""What workers cost, against the same processes with the table split between them by hand."""
+"""What workers cost, as the share of the cores' time that does not go into the cases.
 
-import os
+Two runs of one job can differ by more than that, so it is taken from within each run.
+"""
+
 import subprocess
 import sys
 import tempfile
 import time
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from benchmarks.measure import apart, compare, print_ratio
+import psutil
+
+from benchmarks.measure import apart, print_ratio
 
 WORKERS, REAL_CASES, SMALL_CASES, SMALL_SHAPE = 2, 200, 10_000, (24, 24, 24)
 
 
 def run(data: Path, work: Path, rounds: int) -> None:
     scans = sorted((data / "ms").glob("*/flair.nii.gz"))
-    print(f"\n`mstk predict`, five default members, {REAL_CASES} real scans: seconds in all")
-    _compare(_model(data, work), scans, REAL_CASES, work, rounds)
+    print(f"\n`mstk predict`, five default members, {REAL_CASES} real scans")
+    _measure(_model(data, work), scans, REAL_CASES, work, rounds)
 
 
 def run_small(data: Path, work: Path, rounds: int) -> None:
@@ -28,8 +33,8 @@ def run_small(data: Path, work: Path, rounds: int) -> None:
         box = tuple(slice(at, at + side) for at, side in zip(corner, SMALL_SHAPE, strict=True))
         scans.append(work / f"small-{number}.nii.gz")
         nib.save(whole.slicer[box], scans[-1])
-    print(f"\n`mstk predict`, five default members, {SMALL_CASES} cubes of 24 mm: seconds in all")
-    _compare(_model(data, work), scans, SMALL_CASES, work, rounds)
+    print(f"\n`mstk predict`, five default members, {SMALL_CASES} cubes of 24 mm")
+    _measure(_model(data, work), scans, SMALL_CASES, work, rounds)
 
 
 def _model(data: Path, work: Path) -> Path:
@@ -43,36 +48,39 @@ def _train(table: Path, model: Path) -> None:
     jobs.train(table, out=model, channels="flair", steps=100, device="cpu")
 
 
-def _compare(model: Path, scans: list[Path], count: int, work: Path, rounds: int) -> None:
-    rows = [f'{n},"{scans[n // WORKERS % len(scans)]}"\n' for n in range(count)]
-    predict = partial(_seconds, model, work)
-    contenders = {
-        "split by hand": partial(predict, [rows[n::WORKERS] for n in range(WORKERS)]),
-        f"--workers {WORKERS}": partial(predict, [rows], "--workers", str(WORKERS)),
-    }
-    by_hand, workers = compare(contenders, rounds).values()
-    print_ratio("the runner's overhead, %", 100 * (workers.median / by_hand.median - 1), "under 5")
+def _measure(model: Path, scans: list[Path], count: int, work: Path, rounds: int) -> None:
+    rows = "".join(f'{n},"{scans[n % len(scans)]}"\n' for n in range(count))
+    for _ in range(rounds):
+        with tempfile.TemporaryDirectory(dir=work) as name:
+            (table := Path(name, "cases.csv")).write_text("id,flair\n" + rows)
+            out, options = Path(name, "results"), ["--device", "cpu", "--workers", str(WORKERS)]
+            command = [sys.executable, "-m", "mstk", "predict", model, table, "--out", out]
+            seconds, useful = _watch([*command, *options])
+            stored = sum(path.stat().st_size for path in out.rglob("*") if path.is_file())
+        print(f"  {seconds:.0f} s in all; per case {useful / count:.3f} core seconds", end="")
+        print(f" and {stored / count / 1e6:.2f} MB")
+        overhead = WORKERS * seconds / useful - 1
+        print_ratio("overhead with start-up and idle time, %", 100 * overhead, "under 5")
 
 
-def _seconds(model: Path, work: Path, tables: list[list[str]], *options: str) -> float:
-    """A command for each table, side by side, with its share of the cores."""
-    from mstk.parallel import core_count
+def _watch(command: list) -> tuple[float, float]:
+    """A command's seconds, and its workers' processor time outside Dask's event loop.
 
-    environment = os.environ | {"OMP_NUM_THREADS": str(core_count() // len(tables))}
-    with tempfile.TemporaryDirectory(dir=work) as name:
-        folder, commands = Path(name), []
-        for number, rows in enumerate(tables):
-            (table := folder / f"{number}.csv").write_text("id,flair\n" + "".join(rows))
-            command = [sys.executable, "-m", "mstk", "predict", model, table, "--device", "cpu"]
-            commands.append([*command, "--out", folder / str(number), *options])
-        started = time.perf_counter()
-        running = [
-            subprocess.Popen(c, env=environment, stderr=subprocess.DEVNULL) for c in commands
-        ]
-        if any([process.wait() for process in running]):  # noqa: C419  Each must be waited for.
-            raise RuntimeError("a prediction failed")
-        seconds = time.perf_counter() - started
-        if options:
-            stored = sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
-            print(f"  {stored / len(tables[0]) / 1e6:.2f} MB of results per case", flush=True)
-        return seconds
+    It needs as many cores as workers. Time that a virtual machine's host takes counts for neither.
+    """
+    started, stolen, useful = time.perf_counter(), _stolen(), {}
+    with psutil.Popen(command, stderr=subprocess.DEVNULL) as job:
+        while job.poll() is None:
+            with suppress(psutil.NoSuchProcess):
+                for worker in job.children():
+                    loop = next(thread for thread in worker.threads() if thread.id == worker.pid)
+                    spent = sum(worker.cpu_times()[:2]) - loop.user_time - loop.system_time
+                    useful[worker.pid] = max(spent, useful.get(worker.pid, 0))
+            time.sleep(0.5)
+    if job.returncode:
+        raise RuntimeError("the prediction failed")
+    return time.perf_counter() - started - (_stolen() - stolen) / WORKERS, sum(useful.values())
+
+
+def _stolen() -> float:
+    return getattr(psutil.cpu_times(), "steal", 0)

@@ -196,7 +196,7 @@ class Grid:
 
         None if both hold the same voxels, even with their axes stored in another order.
         """
-        if self is reference:
+        if self.shape == reference.shape and np.array_equal(self.affine, reference.affine):
             return None
         turn = self._turn_like(reference)
         if tuple(_in_turned_order(np.array(self.shape), turn)) != reference.shape:

@@ -27,7 +27,7 @@ Opened = TypeVar("Opened", bound=CaseImages | _HasImages)
 
 # While one case is in the networks, the other is being written and its successor read.
 USUAL_AT_ONCE, _VOXELS_AT_ONCE = 2, 80_000_000
-_MOST_LISTED = 20
+_MOST_LISTED, _MOST_CHECKED_HERE = 20, 1000
 
 
 @dataclass(frozen=True)
@@ -63,8 +63,9 @@ class Cohort:
         return Cohort, ((), no_progress)
 
     def check(self, work: Callable[[Case], Opened]) -> dict[str, Opened]:
-        """The pass that opens the images. It runs here, so that bad input waits for no worker."""
-        opened = self._run(THREADS, "Checking", work, USUAL_AT_ONCE)
+        """The pass that opens the images. Unless they are many, bad ones wait for no worker."""
+        runner = self._runner if len(self.cases) > _MOST_CHECKED_HERE else THREADS
+        opened = self._run(runner, "Checking", work, USUAL_AT_ONCE)
         images = (each if isinstance(each, CaseImages) else each.images for each in opened.values())
         self._most_voxels = max((math.prod(each.grid.shape) for each in images), default=1)
         return opened

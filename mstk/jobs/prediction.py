@@ -108,9 +108,9 @@ def predict(
         return results.reuse_or(partial(segment, case), case, scans, case.split)
 
     with open_runner(workers, cluster) as runner:
+        ResultsFolder.claim(Path(out), inputs)
         cohort, compute = Cohort(table.cases, progress, runner), Compute(device, precision, runner)
         checked = cohort.check(lambda case: check_case(case, settings, truth_columns))
-        ResultsFolder.claim(Path(out), inputs)
         run = run_of(settings, settings.fingerprint(folder), compute.hardware)
         run = run.model_copy(update={"maps": maps})
         results = ResultsFolder(Path(out), table, run, inputs)
