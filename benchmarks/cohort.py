@@ -1,8 +1,10 @@
-"""What workers cost, as the share of the cores' time that does not go into the cases.
+"""What workers cost, against the same processes with the table split between them by hand.
 
-Two runs of one job can differ by more than that, so it is taken from within each run.
+Two runs of one job can differ by more than that. So each is measured by the share of the cores'
+time that went into the work, whatever speed they had.
 """
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -49,38 +51,47 @@ def _train(table: Path, model: Path) -> None:
 
 
 def _measure(model: Path, scans: list[Path], count: int, work: Path, rounds: int) -> None:
-    rows = "".join(f'{n},"{scans[n % len(scans)]}"\n' for n in range(count))
+    rows = [f'{n},"{scans[n // WORKERS % len(scans)]}"\n' for n in range(count)]
     for _ in range(rounds):
-        with tempfile.TemporaryDirectory(dir=work) as name:
-            (table := Path(name, "cases.csv")).write_text("id,flair\n" + rows)
-            out, options = Path(name, "results"), ["--device", "cpu", "--workers", str(WORKERS)]
-            command = [sys.executable, "-m", "mstk", "predict", model, table, "--out", out]
-            seconds, useful = _watch([*command, *options])
-            stored = sum(path.stat().st_size for path in out.rglob("*") if path.is_file())
-        print(f"  {seconds:.0f} s in all; per case {useful / count:.3f} core seconds", end="")
-        print(f" and {stored / count / 1e6:.2f} MB")
-        overhead = WORKERS * seconds / useful - 1
-        print_ratio("overhead with start-up and idle time, %", 100 * overhead, "under 5")
+        by_hand = _predict(model, work, [rows[n::WORKERS] for n in range(WORKERS)])
+        on_workers = _predict(model, work, [rows], "--workers", str(WORKERS))
+        print_ratio("overhead with start-up, %", 100 * (by_hand / on_workers - 1), "under 5")
 
 
-def _watch(command: list) -> tuple[float, float]:
-    """A command's seconds, and its workers' processor time outside Dask's event loop.
-
-    It needs as many cores as workers. Time that a virtual machine's host takes counts for neither.
-    """
-    started, stolen, useful = time.perf_counter(), _stolen(), {}
-    with psutil.Popen(command, stderr=subprocess.DEVNULL) as job:
-        while job.poll() is None:
+def _predict(model: Path, work: Path, tables: list[list[str]], *options: str) -> float:
+    """Run a command for each table side by side, and return the share of useful time."""
+    environment = os.environ | {"OMP_NUM_THREADS": str(WORKERS // len(tables))}
+    count, useful = sum(map(len, tables)), dict[int, float]()
+    with tempfile.TemporaryDirectory(dir=work) as name:
+        started, stolen, jobs = time.perf_counter(), _stolen(), []
+        for number, rows in enumerate(tables):
+            (table := Path(name, f"{number}.csv")).write_text("id,flair\n" + "".join(rows))
+            command = [sys.executable, "-m", "mstk", "predict", model, table, "--device", "cpu"]
+            command += ["--out", Path(name, str(number)), *options]
+            jobs.append(psutil.Popen(command, env=environment, stderr=subprocess.DEVNULL))
+        while running := [job for job in jobs if job.poll() is None]:
             with suppress(psutil.NoSuchProcess):
-                for worker in job.children():
-                    loop = next(thread for thread in worker.threads() if thread.id == worker.pid)
-                    spent = sum(worker.cpu_times()[:2]) - loop.user_time - loop.system_time
-                    useful[worker.pid] = max(spent, useful.get(worker.pid, 0))
+                for process in running[0].children() if options else running:
+                    spent = _useful_seconds(process, is_worker=bool(options))
+                    useful[process.pid] = max(spent, useful.get(process.pid, 0))
             time.sleep(0.5)
-    if job.returncode:
-        raise RuntimeError("the prediction failed")
-    return time.perf_counter() - started - (_stolen() - stolen) / WORKERS, sum(useful.values())
+        seconds = time.perf_counter() - started
+        if any(job.returncode for job in jobs):
+            raise RuntimeError("a prediction failed")
+        stored = sum(path.stat().st_size for path in Path(name).rglob("*") if path.is_file())
+    spent = sum(useful.values())
+    share = spent / (WORKERS * seconds - (_stolen() - stolen))
+    print(f"  {' '.join(options) or 'split by hand'}: {seconds:.0f} s, {share:.1%} useful;", end="")
+    print(f" {spent / count:.3f} core seconds and {stored / count / 1e6:.2f} MB a case")
+    return share
+
+
+def _useful_seconds(process: psutil.Process, *, is_worker: bool) -> float:
+    """A worker's first thread is Dask's event loop."""
+    loop = next(thread for thread in process.threads() if thread.id == process.pid)
+    return sum(process.cpu_times()[:2]) - (loop.user_time + loop.system_time) * is_worker
 
 
 def _stolen() -> float:
+    """What a virtual machine's host has taken."""
     return getattr(psutil.cpu_times(), "steal", 0)

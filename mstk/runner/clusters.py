@@ -74,6 +74,7 @@ def _local(workers: int) -> Iterator[Client]:
                 host=LOOPBACK,
                 security=True,
                 scheduler_kwargs=SCHEDULER,
+                scheduler_sync_interval=60,
                 memory_limit=0,
                 local_directory=scratch,
                 silence_logs=logging.CRITICAL,

@@ -9,7 +9,11 @@ OWN_CLUSTER: dict[str, Any] = {
     "distributed.scheduler.http.routes": [],
     "distributed.worker.http.routes": [],
     "distributed.worker.profile.enabled": False,
-    "distributed.admin.tick.interval": "500ms",
+    "distributed.scheduler.work-stealing": False,
+    "distributed.scheduler.active-memory-manager.start": False,
+    "distributed.admin.system-monitor.interval": "10s",
+    "distributed.admin.tick.interval": "5s",
+    "distributed.admin.tick.cycle": "10s",
     "distributed.admin.tick.limit": "1h",
     "distributed.admin.system-monitor.gil.enabled": False,
 }

@@ -27,7 +27,7 @@ from mstk.runner.tasks import attempt
 from mstk.writing import scratch_folders, using_scratch_folders
 
 # Quick items share a round trip until they have taken this long. A death costs no more of them.
-_BATCH_SECONDS = 0.5
+_BATCH_SECONDS = 2.0
 _unpacking = threading.Lock()
 
 
