@@ -62,8 +62,10 @@ def _in_order(cases: Sequence[Case], table: CaseTable) -> list[Case]:
 def _time(visit: str) -> tuple[str | None, float]:
     """The kind of a visit's name, and its place among others of that kind."""
     text = visit.lower().removeprefix("ses-")
-    if _FIRST.fullmatch(text) or _LATER.fullmatch(text):
-        return ("baseline", float("-inf")) if _FIRST.fullmatch(text) else ("follow-up", 0)
+    if _FIRST.fullmatch(text):
+        return "baseline", float("-inf")
+    if _LATER.fullmatch(text):
+        return "follow-up", 0
     if _NUMBER.fullmatch(text):
         return "number", float(text.replace(",", "."))
     if day := next(filter(None, (form.fullmatch(text) for form in _DATES)), None):

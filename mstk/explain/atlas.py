@@ -73,7 +73,7 @@ class Atlas:
 
     def at(self, points_mm: NDArray) -> NDArray[np.uint16]:
         """The region at each RAS point."""
-        indices, on_grid = _on(self.grid, points_mm)
+        indices, on_grid = self.grid.find(points_mm)
         found = np.zeros(len(indices), np.uint16)
         found[on_grid] = self.regions[tuple(indices[on_grid].T)]
         return found
@@ -84,7 +84,7 @@ class Atlas:
         It is the share of the atlas within the grid that lies in the body, or, if that is more,
         the share of the body that is labelled. So an atlas may be partial, or fill all space.
         """
-        indices, on_grid = _on(grid, self.grid.to_world(self.sample))
+        indices, on_grid = grid.find(self.grid.to_world(self.sample))
         if body is None:
             return math.nan if on_grid.any() else 0.0
         inside = body.contains(indices[on_grid].T).mean() if on_grid.any() else 0
@@ -112,11 +112,6 @@ class Atlas:
             **{OVERLAP + slug: each for slug, each in zip(slugs, overlaps.T, strict=True)},
             **{f"{DISTANCE}{slug}_mm": each for slug, each in zip(slugs, distances, strict=True)},
         }
-
-
-def _on(grid: Grid, points_mm: NDArray) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
-    indices = grid.to_indices(points_mm)
-    return indices, np.all((indices >= 0) & (indices < grid.shape), axis=1)
 
 
 def _slug(name: str) -> str:

@@ -19,10 +19,11 @@ from mstk.config.export import Export
 from mstk.config.model import Model
 from mstk.export.network import EnsembleNetwork
 from mstk.files import PathLike
-from mstk.images.geometry import Grid, resample
+from mstk.images.geometry import Grid
 from mstk.images.logits import MemberLogits
 from mstk.images.nifti import write_nifti
 from mstk.images.pictures import write_png
+from mstk.images.resampling import resample
 from mstk.inference.windows import OVERLAP, window_shape
 from mstk.networks.unet import run_on_volumes
 from mstk.transforms.prepare import PreparedScan, read_prepared

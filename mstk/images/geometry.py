@@ -2,10 +2,10 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from typing import Any, Self
+from typing import Self
 
 import nibabel as nib
 import numpy as np
@@ -14,6 +14,7 @@ from nibabel.spatialimages import HeaderDataError
 from numpy.typing import NDArray
 
 from mstk.errors import InputError
+from mstk.images.resampling import resample
 from mstk.parallel import in_parallel
 
 Box = tuple[slice, ...]
@@ -26,7 +27,6 @@ _SAME_PLACE_QFORM_VOXELS = 0.25
 # A spacing this close to the network's is not worth the blur of resampling.
 _SAME_SPACING = 0.02
 _LARGEST_ZOOM, _MOST_RESAMPLED_VOXELS = 30, 2**30
-_MANY_VALUES, _CACHED_VALUES = 2**23, 2**18
 _MM_PER_UNIT_CODE = {1: 1000.0, 3: 0.001}  # NIfTI's codes for metres and micrometres
 
 
@@ -132,10 +132,14 @@ class Grid:
         indices = nib.affines.apply_affine(np.linalg.inv(self.affine), points_mm)
         return np.floor(indices + 0.5).astype(np.intp)
 
+    def find(self, points_mm: NDArray) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
+        """`to_indices`, and which of them lie on the grid."""
+        indices = self.to_indices(points_mm)
+        return indices, np.all((indices >= 0) & (indices < self.shape), axis=1)
+
     def to_voxels(self, points_mm: NDArray) -> NDArray[np.intp]:
         """The flat C-order voxels that hold RAS points of shape (n, 3); −1 off the grid."""
-        indices = self.to_indices(points_mm)
-        on_grid = np.all((indices >= 0) & (indices < self.shape), axis=1)
+        indices, on_grid = self.find(points_mm)
         return np.where(on_grid, np.ravel_multi_index(tuple(indices.T), self.shape, "clip"), -1)
 
     def values_at(self, volume: NDArray, points_mm: NDArray) -> NDArray[np.float32]:
@@ -347,76 +351,6 @@ def bounding_box(mask: NDArray[np.bool_]) -> Box:
         filled = np.flatnonzero(mask.any(axis=tuple(a for a in range(mask.ndim) if a != axis)))
         box.append(slice(int(filled[0]), int(filled[-1]) + 1))
     return tuple(box)
-
-
-def resample(volume: NDArray, shape: Sequence[int]) -> NDArray[np.float32]:
-    """Resample linearly to `shape`, over the same extent.
-
-    An axis that shrinks gets a triangle filter as wide as its new voxels, so that no old voxel
-    is skipped. This equals Pillow's bilinear resize, in any number of dimensions.
-    """
-    outer = int(np.argmax(np.abs(volume.strides) * np.greater(volume.shape, 1)))
-    inner = [volume.shape[axis] if axis == outer else side for axis, side in enumerate(shape)]
-    if (
-        volume.ndim < 3
-        or max(volume.size, math.prod(shape)) < _MANY_VALUES
-        or tuple(inner) == volume.shape
-    ):
-        return _resample(volume, shape)
-    # A few slices at a time stay in the cache while they are transposed.
-    if shape[outer] > volume.shape[outer] and math.prod(inner) < volume.size:
-        return _resample(_resample_slices(volume, inner, outer), shape)
-    across = [shape[axis] if axis == outer else side for axis, side in enumerate(volume.shape)]
-    return _resample_slices(_resample(volume, across), shape, outer)
-
-
-def _resample_slices(volume: NDArray, shape: Sequence[int], outer: int) -> NDArray[np.float32]:
-    result = np.empty_like(volume, np.float32, shape=shape)
-    step = _CACHED_VALUES * shape[outer] // max(volume.size, result.size) + 1
-
-    def fill(start: int) -> None:
-        part = (*[slice(None)] * outer, slice(start, start + step))
-        result[part] = _resample(volume[part], result[part].shape)
-
-    in_parallel(fill, range(0, shape[outer], step))
-    return result
-
-
-def _resample(volume: NDArray, shape: Sequence[int]) -> NDArray[np.float32]:
-    result = volume.astype(np.float32, copy=False)
-    # Shrinking axes go first. Otherwise this order leaves the result laid out like the volume.
-    for axis in np.lexsort((np.abs(volume.strides), np.greater(shape, volume.shape))):
-        if (old := result.shape[axis]) != (new := shape[axis]):
-            others = (a for a in np.argsort(-np.abs(result.strides), kind="stable") if a != axis)
-            turned = result.transpose(order := [axis, *others])
-            rows = _resampling(old, new) @ turned.reshape(old, -1)
-            result = rows.reshape(new, *turned.shape[1:]).transpose(np.argsort(order))
-    return result
-
-
-def resampled_bands(volume: NDArray, side: int, rows: int) -> Iterator[NDArray[np.float32]]:
-    """`resample` along the first axis alone, in parts of so many `rows`."""
-    matrix, flat = (
-        _resampling(len(volume), side),
-        np.ascontiguousarray(volume).reshape(len(volume), -1),
-    )
-    for start in range(0, side, rows):
-        band = matrix if rows >= side else matrix[start : start + rows]
-        yield (band @ flat).reshape(-1, *volume.shape[1:])
-
-
-@lru_cache(maxsize=256)
-def _resampling(old: int, new: int) -> Any:
-    """The sparse matrix that resamples one axis."""
-    from scipy.sparse import csr_array  # slow to import
-
-    reach = max(old / new, 1.0)
-    centres = (np.arange(new)[:, None] + 0.5) * old / new - 0.5
-    taps = np.floor(centres - reach).astype(int) + 1 + np.arange(math.ceil(2 * reach))
-    weights = np.maximum(1 - abs(taps - centres) / reach, 0) * (taps >= 0) * (taps < old)
-    weights = (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
-    starts = np.arange(new + 1) * taps.shape[1]
-    return csr_array((weights.ravel(), taps.clip(0, old - 1).ravel(), starts), shape=(new, old))
 
 
 def describe(sides: Sequence[float]) -> str:

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from mstk.errors import InputError
-from mstk.images.geometry import Grid, resample
+from mstk.images.geometry import Grid
+from mstk.images.resampling import resample
 
 VOXEL_MM, _FEWEST_VOXELS = 2.0, 8
 # In this unit, a change of the matrix moves a typical voxel as far as an equal shift does, so one

@@ -20,8 +20,9 @@ from isal import isal_zlib
 from numpy.typing import NDArray
 
 from mstk.errors import InputError
-from mstk.images.geometry import Grid, resample
+from mstk.images.geometry import Grid
 from mstk.images.nifti import DeflateError, geometry_header
+from mstk.images.resampling import resample
 
 SUFFIX = ".safetensors"
 _FORMAT = {"format": "mstk-member-logits-1"}

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from mstk.images.geometry import Grid, resample
+from mstk.images.geometry import Grid
+from mstk.images.resampling import resample
 
 _SPACING_MM = (2.0, 2.0, 2.0)
 # FLAIR and T1 intensities

@@ -17,7 +17,7 @@ from torch.nn import functional
 
 from mstk.config.network import Network
 from mstk.config.recipe import Inference, PredictionSettings
-from mstk.images.geometry import resample
+from mstk.images.resampling import resample
 from mstk.networks.backend import Backend
 from mstk.networks.dropout import dropout_seed
 from mstk.networks.unet import run_on_volumes

@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mstk.config.recipe import MaskRule
-from mstk.images.geometry import resample, resampled_bands
 from mstk.images.logits import MemberLogits
+from mstk.images.resampling import resample, resampled_bands
 from mstk.lesions.decision import decide
 from mstk.lesions.filling import cleaned
 from mstk.uncertainty.ensemble import Ensemble

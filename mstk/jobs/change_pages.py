@@ -21,9 +21,8 @@ def write_change_pages(changes: Path, stored: StoredResults, report: Path) -> li
     for name, summaries in _by_id(changes / SUMMARY_FILE).items():
         if {name, summaries[0]["id_before"]} <= shown:
             intervals.append(Interval(f"{names[name]}.html", summaries))
-            rows = {
-                int(row["rank"]): row for row in lesions[name]
-            }  # The user may have sorted them.
+            # The user may have sorted the table.
+            rows = {int(row["rank"]): row for row in lesions[name]}
             has_pictures = rows and summaries[0]["registration_agreement"]
             strip = read_strip(changes / names[name] / STRIP_FILE) if has_pictures else ()
             pictures = dict(enumerate(strip, start=1))

@@ -78,9 +78,7 @@ def train(
     """
     started, team = time.monotonic(), Team.launched()
     _check_length(minutes, steps)
-    _check_sharing(team, workers, cluster, minutes)
-    if team.size > 1 and (gpu_id is not None or ":" in device):
-        raise InputError("Under torchrun each process takes a GPU of its own. Do not name one.")
+    _check_sharing(team, workers, cluster, minutes, names_gpu=gpu_id is not None or ":" in device)
     check_count(examples)
     table = read_cases(cases)
     parent = None if start is None else Parent.load(Path(start), out)
@@ -185,12 +183,19 @@ def _write_plan(
 
 
 def _check_sharing(
-    team: Team, workers: int | None, cluster: PathLike | None, minutes: float | None
+    team: Team,
+    workers: int | None,
+    cluster: PathLike | None,
+    minutes: float | None,
+    *,
+    names_gpu: bool,
 ) -> None:
     if team.size > 1 and (workers is not None or cluster is not None):
         raise InputError("torchrun has started the processes. Leave out --workers and --cluster.")
     if cluster is not None and minutes is not None:
         raise InputError("--minutes cannot be kept where workers come and go. Give --steps.")
+    if team.size > 1 and names_gpu:
+        raise InputError("Under torchrun each process takes a GPU of its own. Do not name one.")
 
 
 def _file_names(members: int, folds: int) -> list[str]:

@@ -29,16 +29,8 @@ _WHOLE_SHARE = 0.95
 _PAIR_COLUMNS = ("id", "subject", "id_before", "visit_before", "visit_after", "class")
 CHANGE_COLUMNS = (
     *(*_PAIR_COLUMNS, "change", "volume_before_mm3", "volume_after_mm3", "agreement", "confident"),
-    *(
-        "other_probability",
-        "lesions_before",
-        "lesions_after",
-        "note",
-        "x_mm",
-        "y_mm",
-        "z_mm",
-        "rank",
-    ),
+    *("other_probability", "lesions_before", "lesions_after", "note"),
+    *("x_mm", "y_mm", "z_mm", "rank"),
 )
 SUMMARY_COLUMNS = (
     *_PAIR_COLUMNS,
@@ -159,18 +151,22 @@ class _Track:
         events["outside the other scan"] = not self._change
         events["partly outside the other scan"] = bool(self._change and self._is_cut)
         sure = "yes" if self._agreement >= changed.CONFIDENT_AGREEMENT else "no"
-        cells = (
-            *(self._change, *self._volumes, self._agreement),
-            *("" if math.isnan(self._agreement) else sure, self._peak, before, after),
-            *(
-                ", ".join(name for name in events if events[name]),
-                *self._points_mm.mean(axis=0),
-                rank,
-            ),
-        )
+        x_mm, y_mm, z_mm = self._points_mm.mean(axis=0)
         return {
             **self._names,
-            **dict(zip(CHANGE_COLUMNS[len(_PAIR_COLUMNS) :], cells, strict=True)),
+            "change": self._change,
+            "volume_before_mm3": self._volumes[0],
+            "volume_after_mm3": self._volumes[1],
+            "agreement": self._agreement,
+            "confident": "" if math.isnan(self._agreement) else sure,
+            "other_probability": self._peak,
+            "lesions_before": before,
+            "lesions_after": after,
+            "note": ", ".join(name for name in events if events[name]),
+            "x_mm": x_mm,
+            "y_mm": y_mm,
+            "z_mm": z_mm,
+            "rank": rank,
         }
 
     def picture(self, scans: Sequence[PlacedScan]) -> NDArray[np.uint8]:

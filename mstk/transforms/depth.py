@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from mstk.images.geometry import resample
+from mstk.images.resampling import resample
 from mstk.transforms.normalise import BODY, sampled
 
 DEPTH_STEP_MM, _CLOSING_STEPS = 2.0, 3

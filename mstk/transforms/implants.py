@@ -7,7 +7,8 @@ from numpy.typing import NDArray
 from scipy.spatial.transform import Rotation
 
 from mstk.config.recipe import Recipe
-from mstk.images.geometry import Box, resample
+from mstk.images.geometry import Box
+from mstk.images.resampling import resample
 from mstk.transforms.base import IMAGE, LABEL, RandomTransformd, Sample
 from mstk.transforms.normalise import standardise
 

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from mstk.images.geometry import resample
+from mstk.images.resampling import resample
 from mstk.transforms.base import IMAGE, RandomTransformd, Sample, as_tensor
 
 _FIELD_KNOTS = 3

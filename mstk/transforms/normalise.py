@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mstk.config.recipe import TISSUE, Normalisation, Preprocessing
-from mstk.images.geometry import resample
+from mstk.images.resampling import resample
 
 _PERCENTILES = (1, 90)  # Unlike z-scores, these barely move with atrophy or lesion load.
 _FIELD_STEP_MM, _FIELD_SIGMA_MM, _FIELD_ROUNDS = 4.0, 15.0, 6

@@ -1,5 +1,7 @@
 """Tells a brain that has been cut out of its scan from a whole head."""
 
+from functools import cached_property
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -31,7 +33,7 @@ class HeadSample:
 
         That is bone below the scalp. In a bare brain, only some rays run into a sulcus.
         """
-        darkest = self._darkest_below_surface()
+        darkest = self._darkest_below_surface
         return len(darkest) > 0 and bool(np.percentile(darkest, 75) < _DARK)
 
     @property
@@ -39,8 +41,9 @@ class HeadSample:
         """Whether it has a brain's size and no skull, and all around it is 0."""
         filled_ml = self._filled_share * self._values.size * self._step_mm.prod() / 1000
         is_cut_out = filled_ml < _MOST_BRAIN_ML and self._filled_share < 0.85
-        return bool(is_cut_out and len(self._darkest_below_surface()) and not self.has_skull)
+        return bool(is_cut_out and len(self._darkest_below_surface) and not self.has_skull)
 
+    @cached_property
     def _darkest_below_surface(self) -> NDArray:
         """For rays from the left, right, front and back. There are none if it is no head's size."""
         bright = self._values > _BRIGHT

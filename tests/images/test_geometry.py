@@ -3,8 +3,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from mstk.images import geometry
-from mstk.images.geometry import Grid, Placement, bounding_box, resample
+from mstk.images import resampling
+from mstk.images.geometry import Grid, Placement, bounding_box
+from mstk.images.resampling import resample
 from tests.helpers import ORIENTATIONS
 
 VOLUME = np.random.default_rng(0).random((5, 6, 7), np.float32)
@@ -76,7 +77,7 @@ def test_the_tilt_of_a_qform_near_a_half_turn_is_header_rounding():
 @pytest.mark.parametrize("shape", [(9, 7, 20), (30, 25, 5), (40, 30, 24), (5, 6, 4)])
 def test_resampling_slice_by_slice_changes_nothing(shape, order, monkeypatch):
     volume = np.asarray(np.random.default_rng(0).normal(size=(20, 16, 12)), order=order)[::-1]
-    expected = geometry.resample(volume, shape)
-    monkeypatch.setattr(geometry, "_MANY_VALUES", 1)
-    monkeypatch.setattr(geometry, "_CACHED_VALUES", 500)
-    assert geometry.resample(volume, shape) == pytest.approx(expected, abs=1e-5)
+    expected = resampling.resample(volume, shape)
+    monkeypatch.setattr(resampling, "_MANY_VALUES", 1)
+    monkeypatch.setattr(resampling, "_CACHED_VALUES", 500)
+    assert resampling.resample(volume, shape) == pytest.approx(expected, abs=1e-5)

@@ -3,8 +3,8 @@ import pytest
 from PIL import Image, ImageFilter
 
 from mstk.errors import InputError
-from mstk.images.geometry import resample
 from mstk.images.pictures import open_picture
+from mstk.images.resampling import resample
 from tests.helpers import dice
 from tests.planar import mole, save_picture
 
