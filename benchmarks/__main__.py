@@ -8,6 +8,7 @@ from pathlib import Path
 from benchmarks import (
     alignment,
     cohort,
+    commands,
     explanation,
     gpu,
     lung,
@@ -24,6 +25,7 @@ from benchmarks import (
 from benchmarks.measure import apart, describe_machine
 
 SUITES = {
+    "commands": commands.run,
     "prediction": prediction.run,
     "planar": planar.run,
     "training": training.run,

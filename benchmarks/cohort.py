@@ -10,12 +10,11 @@ import sys
 import tempfile
 import time
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 
 import psutil
 
-from benchmarks.measure import apart, print_ratio
+from benchmarks.measure import default_model, print_ratio
 
 WORKERS, REAL_CASES, SMALL_CASES, SMALL_SHAPE = 2, 200, 10_000, (24, 24, 24)
 
@@ -23,7 +22,7 @@ WORKERS, REAL_CASES, SMALL_CASES, SMALL_SHAPE = 2, 200, 10_000, (24, 24, 24)
 def run(data: Path, work: Path, rounds: int) -> None:
     scans = sorted((data / "ms").glob("*/flair.nii.gz"))
     print(f"\n`mstk predict`, five default members, {REAL_CASES} real scans")
-    _measure(_model(data, work), scans, REAL_CASES, work, rounds)
+    _measure(default_model(data, work), scans, REAL_CASES, work, rounds)
 
 
 def run_small(data: Path, work: Path, rounds: int) -> None:
@@ -36,18 +35,7 @@ def run_small(data: Path, work: Path, rounds: int) -> None:
         scans.append(work / f"small-{number}.nii.gz")
         nib.save(whole.slicer[box], scans[-1])
     print(f"\n`mstk predict`, five default members, {SMALL_CASES} cubes of 24 mm")
-    _measure(_model(data, work), scans, SMALL_CASES, work, rounds)
-
-
-def _model(data: Path, work: Path) -> Path:
-    apart(partial(_train, data / "ms" / "two_sites.csv", work / "default"))
-    return work / "default"
-
-
-def _train(table: Path, model: Path) -> None:
-    from mstk import jobs
-
-    jobs.train(table, out=model, channels="flair", steps=100, device="cpu")
+    _measure(default_model(data, work), scans, SMALL_CASES, work, rounds)
 
 
 def _measure(model: Path, scans: list[Path], count: int, work: Path, rounds: int) -> None:

@@ -1,7 +1,6 @@
 """`mstk explain` on 3,000 lesions and 250 features, beside a plain GridSearchCV."""
 
-import subprocess
-import sys
+import shutil
 import time
 import warnings
 from functools import partial
@@ -18,7 +17,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeRegressor
 
-from benchmarks.measure import apart, compare, print_ratio
+from benchmarks.measure import apart, command_seconds, compare, print_ratio
 from benchmarks.radiomics import write_features
 from mstk.cases.feature_table import FeatureTable
 from mstk.cases.sheets import write_sheet
@@ -62,10 +61,8 @@ def _lesions(table: FeatureTable) -> tuple[NDArray, NDArray, dict[str, NDArray]]
 
 
 def _explain(work: Path) -> float:
-    command = ["-m", "mstk", "explain", work / "lesions.csv", "--out", work / "explanation"]
-    started = time.perf_counter()
-    subprocess.run([sys.executable, *command], check=True, capture_output=True)
-    return time.perf_counter() - started
+    shutil.rmtree(work / "explanation", ignore_errors=True)
+    return command_seconds("explain", work / "lesions.csv", "--out", work / "explanation")
 
 
 def _grid_search(X: NDArray, y: NDArray, subjects: NDArray) -> tuple[float, float]:

@@ -6,6 +6,7 @@ import resource
 import statistics
 import subprocess
 import sys
+import time
 import timeit
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
@@ -48,6 +49,21 @@ def apart(function: Callable) -> tuple[float, float]:
     """A function's result and peak memory in GB, from a fresh process."""
     with ProcessPoolExecutor(1, mp_context=multiprocessing.get_context("spawn")) as pool:
         return pool.submit(_with_peak, function).result()
+
+
+def command_seconds(*words: object) -> float:
+    """The time of `mstk` with these arguments, start-up included."""
+    started = time.perf_counter()
+    subprocess.run([sys.executable, "-m", "mstk", *words], check=True, capture_output=True)
+    return time.perf_counter() - started
+
+
+def default_model(data: Path, work: Path) -> Path:
+    """Five members of the default recipe, trained just enough to draw lesions."""
+    options = ["--channels", "flair", "--steps", "100", "--device", "cpu"]
+    if not (work / "default" / "model.json").is_file():
+        command_seconds("train", data / "ms" / "two_sites.csv", "--out", work / "default", *options)
+    return work / "default"
 
 
 def environment(folder: Path, packages: list[str], base: str = sys.executable) -> Path:

@@ -1,21 +1,31 @@
-"""The whole prediction job against MONAI's networks alone, with the same ten members."""
+"""The whole prediction job against MONAI's networks alone, and against nnU-Net's predictor."""
 
 import subprocess
-import sys
 import tempfile
 import time
 from functools import partial
 from pathlib import Path
 
-from benchmarks.measure import PLAIN, apart, compare, print_ratio
+from benchmarks.measure import (
+    PLAIN,
+    apart,
+    command_seconds,
+    compare,
+    default_model,
+    environment,
+    print_ratio,
+)
 
 COHORT_SIZE = 12
+NNUNET = ["nnunetv2==2.8.1", "torch==2.13.0", "monai==1.6.2"]
 SCANS = {"lj26": "a 1.1 l brain", "ct18": "a 1.9 l brain"}
 
 
 def run(data: Path, work: Path, rounds: int) -> None:
-    ensemble, dropout, default = work / "ensemble", work / "dropout", work / "default"
-    apart(partial(train_models, data, ensemble, dropout, default))
+    ensemble, dropout, default = work / "ensemble", work / "dropout", default_model(data, work)
+    if not (dropout / "model.json").is_file():
+        apart(partial(train_models, data, ensemble, dropout))
+    environment(work / "nnunet", NNUNET)
     for name, description in SCANS.items():
         scan, table = data / "ms" / name / "flair.nii.gz", work / f"{name}.csv"
         table.write_text("id,flair\n" + "".join(f'{n},"{scan}"\n' for n in range(COHORT_SIZE)))
@@ -27,10 +37,14 @@ def run(data: Path, work: Path, rounds: int) -> None:
             for kind in ("stock", "tuned")
             for batch in (1, 4)
         }
+        baselines |= {
+            f"nnU-Net, {about}": partial(nnunet_seconds, kind, data, work, scan)
+            for kind, about in (("published", "the same ten networks"), ("own", "one of its own"))
+        }
         ours = {
             "mstk, whole job": partial(mstk_seconds, ensemble, table),
             "mstk, whole job, ten dropout passes": partial(mstk_seconds, dropout, table),
-            "mstk, command line, with start-up": partial(command_seconds, ensemble, table),
+            "mstk, command line, with start-up": partial(shell_seconds, ensemble, table),
             "mstk, whole job, five default members": partial(mstk_seconds, default, table),
         }
         seconds = {name: m.median for name, m in compare(baselines | ours, rounds).items()}
@@ -38,16 +52,16 @@ def run(data: Path, work: Path, rounds: int) -> None:
         for kind, target in (("stock", "25 or more"), ("tuned", "2 or more")):
             fastest = min(value for name, value in seconds.items() if name.startswith(kind))
             print_ratio(f"faster {kind} MONAI / mstk", fastest / job, target)
+        print_ratio("nnU-Net / mstk", seconds["nnU-Net, the same ten networks"] / job, "2 or more")
         print_ratio("dropout passes / members", sampled / job, "1.5 or less")
         print_ratio("seconds with the default recipe", lean, "2 or less")
 
 
-def train_models(data: Path, ensemble: Path, dropout: Path, default: Path) -> None:
+def train_models(data: Path, ensemble: Path, dropout: Path) -> None:
     """Briefly trained networks: untrained ones would give no lesions to measure."""
     from mstk import jobs
 
     train = partial(jobs.train, data / "ms" / "two_sites.csv", channels="flair", device="cpu")
-    train(out=default, steps=100)
     train(out=ensemble, config=PLAIN, members=10, steps=100)
     sampling = {"network.dropout": 0.1, "inference.samples": 10}
     train(out=dropout, config=PLAIN, members=1, steps=100, overrides=sampling)
@@ -64,12 +78,16 @@ def mstk_seconds(model: Path, table: Path, device: str = "cpu") -> float:
         return (time.perf_counter() - started) / len(done)
 
 
-def command_seconds(model: Path, table: Path) -> float:
+def shell_seconds(model: Path, table: Path) -> float:
     with tempfile.TemporaryDirectory(dir=model.parent) as out:
-        command = [sys.executable, "-m", "mstk", "predict", model, table, "--out", out]
-        started = time.perf_counter()
-        subprocess.run([*command, "--device", "cpu"], check=True, capture_output=True)
-        return (time.perf_counter() - started) / COHORT_SIZE
+        return command_seconds("predict", model, table, "--out", out, "--device=cpu") / COHORT_SIZE
+
+
+def nnunet_seconds(kind: str, data: Path, work: Path, scan: Path) -> float:
+    script, training = Path(__file__).with_name("nnunet_peer.py"), data / "ms" / "lj07"
+    files = (work / "nnunet-data", scan, training / "flair.nii.gz", training / "label.nii.gz")
+    command = [work / "nnunet" / "bin" / "python", script, kind, *files]
+    return float(subprocess.run(command, check=True, capture_output=True).stdout.split()[-1])
 
 
 def monai_seconds(model: Path, scan: Path, tuned: bool, batch: int) -> float:

@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -13,7 +14,7 @@ import nibabel as nib
 import numpy as np
 from numpy.typing import NDArray
 
-from benchmarks.measure import apart, environment, print_ratio, typical_seconds
+from benchmarks.measure import apart, command_seconds, environment, print_ratio, typical_seconds
 from benchmarks.mirp_names import MIRP_NAMES
 from benchmarks.radiomics_peers import BINS
 from mstk.config.features import Radiomics
@@ -73,8 +74,8 @@ def write_features(data: Path, work: Path) -> Path:
     with (work / "masks.csv").open("w", newline="") as stream:
         rows = [[path.name, *scans, path] for path in sorted((data / "ms_masks").glob("*.nii.gz"))]
         csv.writer(stream).writerows([["id", "flair", "t1", "label"], *rows])
-    command = ["-m", "mstk", "features", work / "masks.csv", "--out", work / "features"]
-    subprocess.run([sys.executable, *command], check=True, capture_output=True)
+    shutil.rmtree(work / "features", ignore_errors=True)
+    command_seconds("features", work / "masks.csv", "--out", work / "features")
     return work / "features"
 
 

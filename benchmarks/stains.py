@@ -2,13 +2,18 @@
 
 import json
 import subprocess
-import sys
 import sysconfig
-import time
 from functools import partial
 from pathlib import Path
 
-from benchmarks.measure import apart, compare, environment, print_ratio, typical_seconds
+from benchmarks.measure import (
+    apart,
+    command_seconds,
+    compare,
+    environment,
+    print_ratio,
+    typical_seconds,
+)
 
 PEERS = ["torchstain==1.4.1", "torch-staintools==1.0.7", "stainx==0.1.6", "kornia", "kornia-rs"]
 BATCH, SIDE, SLIDE_SIDE = 32, 256, 32_768
@@ -38,7 +43,9 @@ def run(data: Path, work: Path, rounds: int) -> None:
         "estimate": ["estimate", large, "--out", own],
         "normalize, with both estimates": ["normalize", large, "--stains", target, "--out", work],
     }
-    compare({name: partial(command_seconds, words) for name, words in commands.items()}, 1)
+    compare(
+        {name: partial(command_seconds, "stains", *words) for name, words in commands.items()}, 1
+    )
 
 
 def peer_python(folder: Path) -> Path:
@@ -109,11 +116,3 @@ def peer_rate(python: Path, name: str, tiles: Path) -> float:
     script = Path(__file__).with_name("stain_peers.py")
     done = subprocess.run([python, script, name, tiles], check=True, stdout=subprocess.PIPE)
     return BATCH * SIDE**2 / 1e6 / json.loads(done.stdout.splitlines()[-1])
-
-
-def command_seconds(words: list) -> float:
-    started = time.perf_counter()
-    subprocess.run(
-        [sys.executable, "-m", "mstk", "stains", *words], check=True, capture_output=True
-    )
-    return time.perf_counter() - started

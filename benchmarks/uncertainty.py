@@ -1,7 +1,5 @@
 """Uncertainty and evaluation: against a per-lesion implementation, and as the input grows."""
 
-import subprocess
-import sys
 import time
 import tracemalloc
 from collections.abc import Callable
@@ -43,23 +41,6 @@ def run(data: Path, work: Path, rounds: int) -> None:
     print_ratio("ten times the voxels: time", tenfold / ours, "12 or less")
     small, large = (apart(partial(_allocated, load, data))[0] for load in (_reference, _tenfold))
     print_ratio(f"ten times the voxels: memory, from {small:.0f} MB", large / small, "12 or less")
-
-    print("Whole commands (seconds)")
-    tiny, reference = _tiny_table(work), data / "ensemble"
-    commands = {
-        "uncertainty, a tiny scan": ["uncertainty", tiny],
-        "evaluate --no-figures, a tiny scan": ["evaluate", tiny, "--no-figures"],
-        "evaluate, a tiny scan": ["evaluate", tiny],
-        "uncertainty, the reference ensemble": ["uncertainty", reference],
-        "evaluate, the reference ensemble": ["evaluate", reference],
-    }
-    compare(
-        {
-            name: partial(_time_command, [*command, "--out", work / f"command-{number}"])
-            for number, (name, command) in enumerate(commands.items())
-        },
-        rounds,
-    )
 
 
 def _read(path: Path) -> NDArray:
@@ -121,17 +102,3 @@ def _allocated(load: Callable, data: Path) -> float:
     tracemalloc.start()
     _measure(members)
     return tracemalloc.get_traced_memory()[1] / 1e6
-
-
-def _tiny_table(work: Path) -> Path:
-    members = np.random.default_rng(0).random((8, 8, 8, 3), np.float32)
-    for name, values in {"members": members, "label": np.uint8(members[..., 0] > 0.8)}.items():
-        nib.save(nib.Nifti1Image(values, np.eye(4)), work / f"tiny-{name}.nii.gz")
-    (work / "tiny.csv").write_text("id,members,label\na,tiny-members.nii.gz,tiny-label.nii.gz\n")
-    return work / "tiny.csv"
-
-
-def _time_command(arguments: list) -> float:
-    start = time.perf_counter()
-    subprocess.run([sys.executable, "-m", "mstk", *arguments], check=True, capture_output=True)
-    return time.perf_counter() - start

@@ -15,7 +15,7 @@ def rigid(seed, degrees=15, mm=15):
 def moved(values, affine, motion, order=1, step=(1, 1, 1)):
     """The scan after the head has moved, and the affine of its grid, which has every `step`."""
     target = affine @ np.diag([*step, 1])
-    shape = tuple(-(-np.array(values.shape) // step))
+    shape = tuple(np.ceil(np.divide(values.shape, step)).astype(int))
     matrix = np.linalg.inv(motion @ affine) @ target
     return ndimage.affine_transform(values, matrix, output_shape=shape, order=order), target
 
