@@ -127,7 +127,7 @@ def _time(call: Call, folder: Path) -> tuple[float, float, float, float]:
 
 def _in_python(command: str, arguments: tuple, options: dict) -> float:
     """With the libraries already imported."""
-    networks = ("mstk.jobs.training_run", "torch._dynamo") * (command in WITH_TORCH)
+    networks = ("mstk.jobs.training.run", "torch._dynamo") * (command in WITH_TORCH)
     jobs, *_ = map(importlib.import_module, ("mstk.jobs", *LIBRARIES, *networks))
     started = time.perf_counter()
     getattr(jobs, FUNCTIONS.get(command, command))(*arguments, **options)

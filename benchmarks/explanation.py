@@ -22,7 +22,7 @@ from benchmarks.radiomics import write_features
 from mstk.cases.feature_table import FeatureTable
 from mstk.cases.sheets import write_sheet
 from mstk.explain.words import is_known
-from mstk.jobs.lesion_rows import as_rows
+from mstk.jobs.results.lesion_rows import as_rows
 
 LESIONS, FEATURES, SEEDS = 3000, 250, 10
 PLANTED = {"shape_volume_mm3": -0.8, "flair_surround_contrast": -0.4, "location_depth_mm": -0.3}

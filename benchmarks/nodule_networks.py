@@ -28,7 +28,7 @@ def run(data: Path, work: Path, rounds: int) -> None:
 def _prepare(data: Path, folder: Path) -> np.ndarray:
     """The planted nodules are clumps of blurred balls, and share no code with the implants."""
     from mstk.images.geometry import Grid
-    from mstk.transforms.lungs import find_lungs
+    from mstk.preparation.lungs import find_lungs
 
     image, random = nib.load(data / f"{SCAN}_ct.nii.gz"), np.random.default_rng(5)
     hu, spacing = image.get_fdata(dtype="f4").clip(-1024), np.array(image.header.get_zooms())

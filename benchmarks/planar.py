@@ -101,7 +101,7 @@ def slice_inferer_seconds(folder: Path, table: Path) -> float:
     from mstk.config.model import Model
     from mstk.inference.windows import window_shape
     from mstk.networks.weights import load_members
-    from mstk.transforms.prepare import prepare_scan
+    from mstk.preparation.prepare import prepare_scan
 
     model, seconds = Model.load(folder), []
     (network,) = load_members(model, folder)

@@ -1,9 +1,11 @@
 """Paths, text files and fingerprints."""
 
 import hashlib
+import json
 import os
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 from mstk.errors import InputError
 
@@ -43,6 +45,14 @@ def read_text(path: Path) -> str:
         ) from None
     except OSError as error:
         raise InputError(f"{path} cannot be read ({error.strerror}). Check the path.") from None
+
+
+def read_json(path: Path, **options: Any) -> Any:
+    """Read a JSON file that a person may have typed, with the `options` of `json.loads`."""
+    try:
+        return json.loads(read_text(path), **options)
+    except json.JSONDecodeError as error:
+        raise InputError(f"{path}, line {error.lineno}: {error.msg}. Correct the JSON.") from None
 
 
 def fingerprint(paths: Iterable[Path]) -> str:

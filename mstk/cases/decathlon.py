@@ -1,6 +1,5 @@
 """The raw data sets of nnU-Net and of the Medical Segmentation Decathlon."""
 
-import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,7 +8,7 @@ from mstk.cases import naming
 from mstk.cases.pairing import Named
 from mstk.cases.table import LIST_CHANNEL, image_stem, is_image_name
 from mstk.errors import InputError
-from mstk.files import read_text
+from mstk.files import read_json
 
 _FILE, _CHANNEL = "dataset.json", re.compile(r"(.+)_(\d{4})")
 _SPLITS = {"Tr": "train", "Va": "val", "Ts": "test"}
@@ -44,12 +43,10 @@ def name_decathlon(folder: Path) -> Iterator[Named]:
 
 
 def _channel_names(path: Path) -> dict[int, str]:
+    described = read_json(path)
     try:
-        described = json.loads(read_text(path))
         listed = described.get("channel_names") or described["modality"]
         names = {int(number): naming.kind_name(naming.words_of(n)) for number, n in listed.items()}
-    except json.JSONDecodeError as error:
-        raise InputError(f"{path}, line {error.lineno}: {error.msg}. Correct the JSON.") from None
     except (KeyError, AttributeError, TypeError, ValueError):
         raise InputError(
             f"{path} has no 'channel_names' or 'modality' by number. Add them."

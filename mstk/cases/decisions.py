@@ -52,13 +52,12 @@ class Decisions:
         prints: dict[str, set[str]] = {}
         for path in paths:
             sheet = read_sheet(path, key="decision")
-            names = [name.lower() for name in sheet.columns]
-            if lacking := [n for n in DECISION_COLUMNS if n not in (*names, "mask")]:
+            if lacking := [n for n in DECISION_COLUMNS if n not in (*sheet.names, "mask")]:
                 raise InputError(
                     f"{path} has no column {some_of(lacking)}. Download it from a report again."
                 )
-            for line, cells in sheet.rows.items():
-                given, where = dict(zip(names, cells, strict=True)), f"{path}, line {line}"
+            for line, given in sheet.records():
+                where = f"{path}, line {line}"
                 if given["decision"]:
                     row = _checked(given, where, path.parent)
                     row["id"] = whole.get(row["id"], row["id"])

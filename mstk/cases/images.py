@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 
 from mstk.cases.marks import is_marks, spheres
 from mstk.cases.table import LIST_CHANNEL, Case
-from mstk.errors import InputError
+from mstk.errors import InputError, as_size
 from mstk.images import hounsfield
 from mstk.images.archives import Archive, is_archive
 from mstk.images.formats import ImageFile, open_image
-from mstk.images.geometry import Grid, describe
+from mstk.images.geometry import Grid
 from mstk.images.labels import LabelMap
 from mstk.images.pictures import COLOURS, PictureFile, is_picture
 from mstk.images.probabilities import as_probabilities
@@ -174,7 +174,7 @@ class CaseImages:
             )
         if own.is_photograph and grid.shape != own.shape:
             raise InputError(
-                f"{path} has {describe(grid.shape[:2])} pixels, against {describe(own.shape[:2])} "
+                f"{path} has {as_size(grid.shape[:2])} pixels, against {as_size(own.shape[:2])} "
                 f"in {self.reference}. Save it at that size, with no EXIF rotation applied."
             )
         if fault := grid.mismatch(own):

@@ -126,21 +126,21 @@ def _with_participants(folder: Path, cases: Sequence[dict[str, str]]) -> Sequenc
     if not (folder / _PARTICIPANTS).is_file():
         return cases
     sheet = read_sheet(folder / _PARTICIPANTS, key=_PARTICIPANT)
-    names, people = [name.lower() for name in sheet.columns], dict[str, dict[str, str]]()
-    for line, row in sheet.rows.items():
-        described = dict(zip(names, ("" if cell == "n/a" else cell for cell in row), strict=True))
+    people: dict[str, dict[str, str]] = {}
+    for line, row in sheet.records():
+        described = {name: "" if cell == "n/a" else cell for name, cell in row.items()}
         if people.setdefault(_person(described.pop(_PARTICIPANT)), described) != described:
             raise InputError(
                 f"{folder / _PARTICIPANTS}, line {line}: this repeats a participant. Remove it."
             )
-    if "split" in names and not any(_person(cells["subject"]) in people for cells in cases):
+    if "split" in sheet.names and not any(_person(cells["subject"]) in people for cells in cases):
         raise InputError(
             f"{folder / _PARTICIPANTS} gives splits, but to none of the scans. Check its ids."
         )
     for cells in cases:
         described = people.get(_person(cells["subject"]), {})
         cells["split"] = cells["split"] or split_name(described.get("split", ""))
-        for name in (name for name in names if name not in (_PARTICIPANT, "split")):
+        for name in (name for name in sheet.names if name not in (_PARTICIPANT, "split")):
             is_taken = name in cells or name in _RESERVED or name.startswith(CLASS_PREFIX)
             cells[f"participant_{name}" if is_taken else name] = described.get(name, "")
     return cases

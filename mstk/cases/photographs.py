@@ -7,7 +7,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from mstk.cases.table import Case, CaseTable, is_image_name, split_name
+from mstk.cases.naming import is_split, split_of
+from mstk.cases.table import Case, CaseTable, is_image_name
 from mstk.cases.walking import walk
 from mstk.errors import InputError, some_of
 from mstk.images.pictures import is_picture
@@ -22,7 +23,7 @@ _MASK_FOLDER = re.compile(
     re.IGNORECASE,
 )
 _PHOTOGRAPH_FOLDER = re.compile(r"(?<![a-z])(images?|photos?|input|data)(?![a-z])", re.IGNORECASE)
-_SPLIT = re.compile(r"(?<![a-z])(train(ing)?|val(id|idation)?|test(ing)?)(?![a-z])", re.IGNORECASE)
+_SPLIT = re.compile(r"(?<![a-z])(train(?:ing)?|val(?:id|idation)?|test(?:ing)?)(?![a-z])", re.I)
 _OF_OTHER_TASKS = re.compile(r"_superpixels$|_attribute_", re.IGNORECASE)
 
 _Key = tuple[str, str]
@@ -70,12 +71,12 @@ def _is_mask(file: Path) -> bool:
 
 def _nearest_named(folders: Sequence[str]) -> str:
     """The last of the folders whose name is more than a split."""
-    return next((name for name in reversed(folders) if not _SPLIT.fullmatch(name)), "")
+    return next((name for name in reversed(folders) if not is_split(name)), "")
 
 
 def _split_of(folders: Sequence[str]) -> str:
-    words = [found[0] for name in folders for found in _SPLIT.finditer(name)]
-    return split_name(words[-1]) if words else ""
+    """As for scans, but the word may also stand in a longer name, such as `ISIC_Test_Input`."""
+    return split_of([word for name in folders for word in (*_SPLIT.findall(name), name)])
 
 
 def _by_key(files: Iterable[Path], folder: Path) -> dict[_Key, Path]:

@@ -4,7 +4,7 @@ import csv
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -28,6 +28,16 @@ class Sheet:
 
     columns: tuple[str, ...]
     rows: dict[int, tuple[str, ...]]
+
+    @property
+    def names(self) -> list[str]:
+        """The columns in lower case."""
+        return [name.lower() for name in self.columns]
+
+    def records(self) -> Iterator[tuple[int, dict[str, str]]]:
+        """Each row's line number, and its cells by `names`."""
+        names = self.names
+        return ((line, dict(zip(names, row, strict=True))) for line, row in self.rows.items())
 
 
 def read_sheet(path: Path, *, key: str, aliases: Sequence[str] = ()) -> Sheet:

@@ -7,16 +7,19 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+from numpy.typing import NDArray
+
 from mstk.cases.table import Case, CaseTable
 from mstk.cases.truth import TruthColumns
 from mstk.config.recipe import Validation
-from mstk.errors import InputError, some_of
+from mstk.errors import InputError, listed, some_of
 
 logger = logging.getLogger(__name__)
 
 SPLITS = ("train", "val", "test")
 SPLIT_FILE = "split.csv"
-_MOST_SHARED_SCANS, _MOST_LISTED = 4, 20
+_MOST_SHARED_SCANS = 4
 
 
 @dataclass(frozen=True)
@@ -46,7 +49,7 @@ class TrainingSplit:
 def outside_test(table: CaseTable) -> tuple[Case, ...]:
     """The cases that may be learned from, by id. The table's splits must keep subjects whole."""
     if faults := split_faults(table):
-        raise InputError("\n".join(faults[:_MOST_LISTED]))
+        raise listed(faults)
     return tuple(sorted((c for c in table.cases if c.split != "test"), key=lambda case: case.id))
 
 
@@ -182,3 +185,16 @@ def split_faults(table: CaseTable) -> list[str]:
                 f"{first.id} in '{first.split}'. Keep each subject in one split of {table.source}."
             )
     return faults
+
+
+def rows_in_test(source: object, splits: NDArray, subjects: NDArray) -> NDArray[np.bool_]:
+    """Which rows of a table of features are test rows. No subject may be on both sides."""
+    if unknown := sorted(set(splits.tolist()) - {"", *SPLITS}):
+        raise InputError(f"{source} has the split '{unknown[0]}'. Use train, val or test.")
+    is_test = splits == "test"
+    if both := sorted(set(subjects[is_test].tolist()) & set(subjects[~is_test].tolist())):
+        raise InputError(
+            f"{source} has {some_of(both)} both in and outside the split 'test'. Keep each subject "
+            "on one side."
+        )
+    return is_test

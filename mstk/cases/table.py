@@ -108,10 +108,9 @@ class CaseTable:
         sheet = read_sheet(path, key="id")
         if len(sheet.rows) > MAX_CASES:
             raise InputError(f"{path} has over {MAX_CASES:,} cases, which is the limit. Split it.")
-        columns = [name.lower() for name in sheet.columns]
+        columns = sheet.names
         person, cases = subject_column(columns), dict[str, Case]()
-        for line, cells in sheet.rows.items():
-            row = dict(zip(columns, cells, strict=True))
+        for line, row in sheet.records():
             if person:
                 row["subject"] = row[person]
             if "split" in row:

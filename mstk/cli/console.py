@@ -2,16 +2,15 @@
 
 import logging
 import signal
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-import rich.progress
 import typer
-from rich.console import Console
 
 from mstk.errors import InputError, MstkError, some_of
-from mstk.progress import Progress
+from mstk.progress import Progress, no_progress
 from mstk.training.team import Team
 
 if TYPE_CHECKING:
@@ -23,51 +22,26 @@ logger = logging.getLogger("mstk")
 
 
 class _Messages(logging.Handler):
-    def __init__(self, console: Console) -> None:
-        super().__init__()
-        self._console = console
-
     def emit(self, record: logging.LogRecord) -> None:
-        prefix, style = _STYLES.get(record.levelno, ("", None))
-        self._console.print(prefix + record.getMessage(), style=style)
-
-
-class _Bar:
-    """One bar that shows whichever task is running."""
-
-    def __init__(self, console: Console) -> None:
-        self.display = rich.progress.Progress(
-            rich.progress.TextColumn("{task.description}", markup=False),
-            rich.progress.BarColumn(),
-            rich.progress.MofNCompleteColumn(),
-            rich.progress.TimeRemainingColumn(),
-            rich.progress.TextColumn("{task.fields[detail]}", markup=False),
-            console=console,
-            transient=True,
-            refresh_per_second=2,
-            disable=not (console.is_terminal and Team.launched().leads),
-        )
-        self._id, self._task = self.display.add_task("", visible=False, detail=""), ""
-
-    def __call__(self, task: str, done: int, total: int, detail: str = "") -> None:
-        if task != self._task:
-            self._task = task
-            self.display.reset(
-                self._id, total=total, completed=done, visible=True, description=task
-            )
-        self.display.update(self._id, completed=done, detail=detail)
+        prefix, colour = _STYLES.get(record.levelno, ("", None))
+        # The bar replaces sys.stderr, so as to print above itself.
+        typer.secho(prefix + record.getMessage(), sys.stderr, fg=colour)
 
 
 @contextmanager
 def reporting() -> Iterator[Progress]:
     """Show a job's messages and progress, and turn its errors into a message and an exit status."""
-    console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
-    handler, bar = _Messages(console), _Bar(console)
+    handler, leads = _Messages(), Team.launched().leads
     logger.addHandler(handler)
-    logger.setLevel(logging.INFO if Team.launched().leads else logging.ERROR)
+    logger.setLevel(logging.INFO if leads else logging.ERROR)
     try:
-        with bar.display:
-            yield bar
+        if leads and sys.stderr.isatty():
+            from mstk.cli.bar import progress_bar  # Rich is slow to import.
+
+            with progress_bar() as bar:
+                yield bar
+        else:
+            yield no_progress
     except (MstkError, OSError) as error:
         logger.error("%s", error)
         raise typer.Exit(2 if isinstance(error, InputError) else 1) from None

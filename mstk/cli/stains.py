@@ -53,7 +53,7 @@ def estimate(
 ) -> None:
     """Find the colours of the stains that all the images share."""
     from mstk import jobs
-    from mstk.jobs.stain_estimation import describe_stains
+    from mstk.jobs.stains.estimation import describe_stains
 
     with reporting() as progress:
         found = jobs.estimate_stains(

@@ -1,6 +1,5 @@
 """parameters.json, the settings file of Paugam et al. (2019), as changes to a recipe."""
 
-import json
 import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -18,7 +17,7 @@ from mstk.config.base import Settings, listed, lower_case
 from mstk.config.network import PUBLISHED
 from mstk.config.recipe import Preprocessing, Range, Share
 from mstk.errors import InputError
-from mstk.files import read_text
+from mstk.files import read_json
 
 FILE, BASE_RECIPE = "parameters.json", "slicewise"
 _OPPOSITES = str.maketrans("LRPAIS", "RLAPSI")
@@ -96,12 +95,7 @@ class Parameters(Settings):
                 values[name] = value
             return values
 
-        try:
-            return cls.parse(json.loads(read_text(path), object_pairs_hook=as_object), path)
-        except json.JSONDecodeError as error:
-            raise InputError(
-                f"{path}, line {error.lineno}: {error.msg.lower()}. Correct the JSON."
-            ) from None
+        return cls.parse(read_json(path, object_pairs_hook=as_object), path)
 
     def as_changes(self) -> dict[str, Any]:
         """The keys of a recipe that is based on `BASE_RECIPE`."""

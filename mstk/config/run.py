@@ -1,4 +1,4 @@
-"""run.json: what made a results or evaluation folder, and under which conventions."""
+"""run.json: what made an output folder, and under which conventions."""
 
 from typing import ClassVar, Literal
 

@@ -12,7 +12,7 @@ from pydantic import BeforeValidator, ConfigDict, Field, PositiveFloat, model_va
 
 from mstk.config.base import Settings, listed
 from mstk.errors import InputError
-from mstk.files import PathLike, read_text
+from mstk.files import PathLike, read_json
 from mstk.writing import write_text
 
 REFERENCES = {
@@ -103,12 +103,7 @@ class Stains(Settings):
             return cls.of([unit(np.array(REFERENCES[name])) for name in names])
         if not (path := Path(source)).is_file():
             raise InputError(f"There is no stain file {path}. Give one, or {', '.join(PRESETS)}.")
-        try:
-            values = json.loads(read_text(path))
-        except json.JSONDecodeError as error:
-            raise InputError(
-                f"{path}, line {error.lineno}: {error.msg}. Correct the JSON."
-            ) from None
+        values = read_json(path)
         values = values if isinstance(values, dict) else {"stains_to_rgb": values}
         values = {key.strip().lower(): value for key, value in values.items()}
         if values.get("format_version", FORMAT) != FORMAT:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from mstk.arrays.doubts import MEAN_GIVEN, PATIENT_DOUBTS
 from mstk.cases.feature_table import FeatureTable
+from mstk.cases.splits import rows_in_test
 from mstk.errors import InputError, some_of
 from mstk.explain.nested import Problem
 from mstk.explain.words import is_known
@@ -119,15 +120,7 @@ def _of_class(table: FeatureTable, name: str | None) -> NDArray[np.intp]:
 
 
 def _test_rows(table: FeatureTable, rows: NDArray[np.intp]) -> NDArray[np.bool_]:
-    splits, subjects = table.keys["split"], table.keys["subject"]
-    if unknown := sorted(set(splits.tolist()) - {"", "train", "val", "test"}):
-        raise InputError(f"{table} has the split '{unknown[0]}'. Use train, val or test.")
-    is_test = splits == "test"
-    if both := sorted(set(subjects[is_test].tolist()) & set(subjects[~is_test].tolist())):
-        raise InputError(
-            f"{table} has {some_of(both)} both in and outside the split 'test'. Keep each subject "
-            "on one side."
-        )
+    is_test = rows_in_test(table, table.keys["split"], table.keys["subject"])
     if is_test[rows].all():
         logger.info(
             "All lesions are of the split 'test'. They are cross-validated, with no test score."

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from scipy.ndimage import map_coordinates
 
 from mstk.images.geometry import bounding_box
+from mstk.preparation.depth import DEPTH_STEP_MM, below_surface_mm
+from mstk.preparation.normalise import BODY_SHARE, normalise, sampled, tissue_level
 from mstk.radiomics.patches import Features, Patches
-from mstk.transforms.depth import DEPTH_STEP_MM, below_surface_mm
-from mstk.transforms.normalise import BODY_SHARE, normalise, sampled, tissue_level
 
 _CUT_SHARE = 0.2
 

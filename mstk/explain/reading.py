@@ -98,9 +98,9 @@ class Reading:
             "value": X[row, feature],
         }
 
-    def findings(self, count: int = 4) -> tuple[str, ...]:
+    def findings(self) -> tuple[str, ...]:
         """The traits that raise the target, from the one that moves it most."""
-        effects = sorted(self._effects, key=lambda each: -abs(each.slope))[:count]
+        effects = sorted(self._effects, key=lambda each: -abs(each.slope))[:4]
         return tuple(
             each.trait.word(each.slope)
             for each in effects

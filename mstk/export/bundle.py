@@ -12,7 +12,6 @@ from monai.transforms import Transform
 
 from mstk.arrays.measured import Measured
 from mstk.cases.folders import folder_names
-from mstk.cases.images import CaseImages
 from mstk.cases.sources import read_for_model
 from mstk.cases.table import Case
 from mstk.config.export import Export
@@ -26,7 +25,8 @@ from mstk.images.pictures import write_png
 from mstk.images.resampling import resample
 from mstk.inference.windows import OVERLAP, window_shape
 from mstk.networks.unet import run_on_volumes
-from mstk.transforms.prepare import PreparedScan, read_prepared
+from mstk.preparation.prepare import PreparedScan
+from mstk.preparation.reading import check_case, read_prepared
 from mstk.uncertainty.ensemble import Ensemble
 from mstk.writing import staged
 
@@ -77,7 +77,7 @@ class PrepareScand(Transform):
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
         case = Case({name: str(cell) for name, cell in data.items()}, Path())
-        images = CaseImages.on_grid_of(case, self._model.channels[0])
+        images = check_case(case, self._model)
         scan = read_prepared(images, self._model)
         return {
             "image": torch.from_numpy(scan.image),

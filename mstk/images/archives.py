@@ -12,9 +12,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from mstk.errors import InputError
+from mstk.errors import InputError, as_size
 from mstk.files import require_file
-from mstk.images.geometry import describe
 from mstk.images.limits import MAX_VALUES
 
 SUFFIX = ".npz"
@@ -55,7 +54,7 @@ class Archive:
             )
         if math.prod(shape) > MAX_VALUES:
             raise InputError(
-                f"'{name}' in {self.path} claims {describe(shape)} values, and the limit is "
+                f"'{name}' in {self.path} claims {as_size(shape)} values, and the limit is "
                 f"{MAX_VALUES:,}. Crop it."
             )
         return shape

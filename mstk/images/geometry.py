@@ -13,7 +13,7 @@ from nibabel import orientations
 from nibabel.spatialimages import HeaderDataError
 from numpy.typing import NDArray
 
-from mstk.errors import InputError
+from mstk.errors import InputError, as_size
 from mstk.images.resampling import resample
 from mstk.parallel import in_parallel
 
@@ -117,8 +117,8 @@ class Grid:
         too_far = any(not 1 / _LARGEST_ZOOM <= zoom <= _LARGEST_ZOOM for zoom in zooms)
         if too_far or math.prod(self.shape) * math.prod(zooms) > _MOST_RESAMPLED_VOXELS:
             raise InputError(
-                f"its voxels of {describe(own.tolist())} mm are too far from the network's "
-                f"{describe(spacing_mm or ())} mm to resample. Check the spacing and its unit in "
+                f"its voxels of {as_size(own.tolist())} mm are too far from the network's "
+                f"{as_size(spacing_mm or ())} mm to resample. Check the spacing and its unit in "
                 "the scan's header, and preprocessing.spacing_mm."
             )
         return zooms
@@ -204,7 +204,7 @@ class Grid:
             return None
         turn = self._turn_like(reference)
         if tuple(_in_turned_order(np.array(self.shape), turn)) != reference.shape:
-            return f"has {describe(self.shape)} voxels, against {describe(reference.shape)} in"
+            return f"has {as_size(self.shape)} voxels, against {as_size(reference.shape)} in"
         turned = self.affine @ orientations.inv_ornt_aff(turn, self.shape)
         offset_mm = _largest_offset(turned, reference.affine, reference.shape)
         is_tilted = any(
@@ -351,11 +351,6 @@ def bounding_box(mask: NDArray[np.bool_]) -> Box:
         filled = np.flatnonzero(mask.any(axis=tuple(a for a in range(mask.ndim) if a != axis)))
         box.append(slice(int(filled[0]), int(filled[-1]) + 1))
     return tuple(box)
-
-
-def describe(sides: Sequence[float]) -> str:
-    """A shape or spacing as in ``182×218×182``."""
-    return "×".join(f"{side:g}" for side in sides)
 
 
 def _empty_header(shape: Sequence[int]) -> nib.Nifti1Header:

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from mstk.config.recipe import MAX_MEMBERS
-from mstk.errors import InputError
-from mstk.images.geometry import Grid, describe
+from mstk.errors import InputError, as_size
+from mstk.images.geometry import Grid
 
 MAX_VALUES = 2**31
 MAX_ENSEMBLE_VALUES = 2**34
@@ -17,18 +17,18 @@ def check_shape(path: Path, shape: Sequence[int]) -> None:
     """Refuse too many values, and more than one axis beyond the three of space."""
     if not 0 < math.prod(shape) <= MAX_VALUES or min(shape) < 1:
         raise InputError(
-            f"{path} claims {describe(shape)} values, and an image may have 1 to "
+            f"{path} claims {as_size(shape)} values, and an image may have 1 to "
             f"{MAX_VALUES:,}. Check its header, or crop it."
         )
     if sum(side > 1 for side in shape[3:]) > 1:
-        raise InputError(f"{path} has shape {describe(shape)}. Save it with 3 or 4 axes.")
+        raise InputError(f"{path} has shape {as_size(shape)}. Save it with 3 or 4 axes.")
 
 
 def check_ensemble(grid: Grid, members: int, outputs: int) -> None:
     """Refuse more members than the limit, or more of their values than any machine would hold."""
     if members > MAX_MEMBERS or math.prod(grid.shape) * members * outputs > MAX_ENSEMBLE_VALUES:
         raise InputError(
-            f"it has {members} member(s) with {outputs} output(s) on {describe(grid.shape)} "
+            f"it has {members} member(s) with {outputs} output(s) on {as_size(grid.shape)} "
             f"voxels. The limits are {MAX_MEMBERS} members and {MAX_ENSEMBLE_VALUES:,} values "
             "in all. Crop the scan, or use fewer members."
         )

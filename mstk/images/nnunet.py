@@ -11,11 +11,11 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from mstk.errors import InputError, some_of
+from mstk.errors import InputError, as_size, some_of
 from mstk.files import read_text
 from mstk.images import nifti
 from mstk.images.archives import Archive
-from mstk.images.geometry import Grid, describe
+from mstk.images.geometry import Grid
 from mstk.images.probabilities import as_probabilities, is_softmax
 
 _KEY = "probabilities"
@@ -37,7 +37,7 @@ def read_shape(archive: Archive) -> tuple[int, ...]:
             f"'{_KEY}' or a published _pred.npz, or save the probabilities as NIfTI."
         )
     if len(shape := archive.shape(_KEY)) != 4:
-        raise InputError(f"{archive.path} has shape {describe(shape)}, not classes×Z×Y×X.")
+        raise InputError(f"{archive.path} has shape {as_size(shape)}, not classes×Z×Y×X.")
     return shape
 
 
@@ -49,8 +49,8 @@ def orientations(archive: Archive, grid: Grid) -> list[str | None]:
     fitting = [o for o in (("RAS", None) if turned else (None, "RAS")) if grid.shape_at(o) == shape]
     if not fitting:
         raise InputError(
-            f"{archive.path} has Z×Y×X = {describe(shape[::-1])} voxels, but its scan has X×Y×Z = "
-            f"{describe(grid.shape)}. Give the probabilities that nnU-Net saved for this scan."
+            f"{archive.path} has Z×Y×X = {as_size(shape[::-1])} voxels, but its scan has X×Y×Z = "
+            f"{as_size(grid.shape)}. Give the probabilities that nnU-Net saved for this scan."
         )
     return fitting
 

@@ -25,12 +25,12 @@ class Phantom:
     label: NDArray[np.uint8]
 
 
-def make_phantom(seed: int, shape: tuple[int, int, int] = (72, 88, 64)) -> Phantom:
+def make_phantom(seed: int) -> Phantom:
     """A folded cortex, ventricles, a bias field, noise, and lesions from obvious to barely visible.
 
     A few faint spots are left out of the mask, so that a network has something to get wrong.
     """
-    generator = np.random.default_rng(seed)
+    generator, shape = np.random.default_rng(seed), (72, 88, 64)
 
     def smooth_noise(cells: int) -> NDArray[np.float32]:
         return resample(generator.standard_normal((cells,) * 3), shape)

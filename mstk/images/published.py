@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from mstk.errors import InputError
 from mstk.images.archives import Archive
 from mstk.images.geometry import Grid
-from mstk.images.limits import MAX_VALUES
+from mstk.images.limits import MAX_VALUES, check_grid
 
 _LOCATION = "brain_location"
 
@@ -59,9 +59,7 @@ class PublishedFile:
             raise InputError(
                 f"The sizes of the arrays in {archive.path} do not fit. Save it again."
             )
-        if not np.isfinite(affine).all() or not np.linalg.det(affine.reshape(4, 4)[:3, :3]):
-            raise InputError(f"{archive.path} has an affine that places no voxels. Repair it.")
-        grid = Grid.from_affine(shape, affine.reshape(4, 4))
+        grid = check_grid(archive.path, Grid.from_affine(shape, affine.reshape(4, 4)))
         return cls(archive, grid, has_logits, members, outputs, location[1])
 
     @property

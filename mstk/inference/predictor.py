@@ -13,7 +13,7 @@ from mstk.inference.windows import WindowedScan, within_memory
 from mstk.networks.backend import Backend
 from mstk.networks.folded import fold
 from mstk.networks.lanes import MOST_LANES, lane_count, open_lanes
-from mstk.transforms.prepare import PreparedScan
+from mstk.preparation.prepare import PreparedScan
 
 
 @contextmanager

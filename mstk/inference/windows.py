@@ -21,8 +21,8 @@ from mstk.images.resampling import resample
 from mstk.networks.backend import Backend
 from mstk.networks.dropout import dropout_seed
 from mstk.networks.unet import run_on_volumes
+from mstk.preparation.prepare import PreparedScan
 from mstk.transfers import download, upload
-from mstk.transforms.prepare import PreparedScan
 
 logger = logging.getLogger(__name__)
 

@@ -11,13 +11,13 @@ from mstk.config.run import Run
 from mstk.files import PathLike
 from mstk.images.nifti import write_nifti
 from mstk.images.phantom import make_phantom
-from mstk.jobs.evaluation import Evaluation, evaluate
-from mstk.jobs.explanation import explain
-from mstk.jobs.feature_extraction import features
-from mstk.jobs.outputs import holds_run
-from mstk.jobs.prediction import predict
-from mstk.jobs.reporting import report
-from mstk.jobs.training import train
+from mstk.jobs.common.outputs import holds_run
+from mstk.jobs.explaining.explanation import explain
+from mstk.jobs.explaining.feature_extraction import features
+from mstk.jobs.models.prediction import predict
+from mstk.jobs.reporting.command import report
+from mstk.jobs.scoring.evaluation import Evaluation, evaluate
+from mstk.jobs.training.command import train
 from mstk.progress import Progress, no_progress
 from mstk.writing import check_output, sole_writer, staged
 

@@ -9,7 +9,7 @@ Voxels = NDArray[np.intp]
 
 
 def scan_support(channels: Sequence[NDArray]) -> NDArray[np.bool_]:
-    """The scan's voxels: those that are not 0 in every channel."""
+    """The scan's voxels: those at which some channel is not 0."""
     support = channels[0] != 0
     for channel in channels[1:]:
         support |= channel != 0

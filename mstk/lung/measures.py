@@ -14,11 +14,11 @@ from scipy.special import log_expit, logsumexp
 
 from mstk.images.geometry import Grid
 from mstk.lesions.components import Lesions, group_voxels
+from mstk.preparation.lungs import Lungs
 from mstk.radiomics.intensity import intensity_features
 from mstk.radiomics.patches import Patches
 from mstk.radiomics.shape import shape_features
 from mstk.ratios import ratio
-from mstk.transforms.lungs import Lungs
 
 Features = dict[str, float]
 

@@ -53,10 +53,10 @@ class Bootstrap:
     `subjects` has an entry per scan. A statistic that rests on one subject has no interval.
     """
 
-    def __init__(self, subjects: Sequence[str], *, seed: int = 0) -> None:
+    def __init__(self, subjects: Sequence[str]) -> None:
         names, self._subject_of = np.unique(np.asarray(subjects), return_inverse=True)
         count = len(names)
-        drawn = np.random.default_rng(seed).multinomial(count, [1 / count] * count, RESAMPLES)
+        drawn = np.random.default_rng(0).multinomial(count, [1 / count] * count, RESAMPLES)
         self._weights = np.vstack([np.ones(count), drawn])
 
     def mean(self, values: NDArray, scans: NDArray[np.intp] | None = None) -> Estimate:

@@ -59,10 +59,8 @@ class Backend:
         return tensor.movedim(1, -1).contiguous().movedim(-1, 1)
 
 
-def cuda_or(device: str, cuda: bool, index: int | None) -> str:
-    """The GPU that `--cuda` and `--GPU_id` ask for, or the CPU if there is none; else `device`."""
-    if not cuda and index is None:
-        return device
+def chosen_gpu(device: str, index: int | None) -> str:
+    """The GPU that `--cuda` and `--GPU_id` ask for, or the CPU if there is none."""
     if device.lower() != "auto":
         raise InputError("--device, and --cuda or --GPU_id, both choose the device. Give one.")
     if index is not None and index < 0:

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from mstk.transforms.depth import slice_axis
-from mstk.transforms.normalise import tissue_level
+from mstk.preparation.depth import slice_axis
+from mstk.preparation.normalise import tissue_level
 
 _WINDOW_PERCENTILES, _HEADROOM, _SAMPLED = (0.5, 99.8), 1.1, 200_000
 _BLACK, _WHITEST = 0.25, 2.0  # times the tissue's level

@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mstk.images.geometry import Grid, bounding_box
+from mstk.report.display import Plane
 from mstk.writing import save_figure
 
 _LONGEST_SIDE = 256
-_PLANES = (("P", "A"), ("L", "R"), ("L", "R"))
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,10 +30,10 @@ class Overlay:
             along = [np.arange(each.start, each.stop) for each in box]
             along = [each[:: len(each) // (_LONGEST_SIDE + 1) + 1] for each in along]
             along[axis] = np.array([int(0.45 * part.start + 0.55 * part.stop)])  # off the midline
-            indices = np.stack(np.meshgrid(*along, indexing="ij"), axis=-1).squeeze(axis)
-            regions = regions_at(grid.to_world(indices.reshape(-1, 3))).reshape(indices.shape[:2])
-            values = scan[np.ix_(*along)].squeeze(axis)
-            planes.append((values.T, regions.T, np.delete(sides_mm, axis)))
+            indices = np.stack(np.meshgrid(*along, indexing="ij"), axis=-1)
+            regions = regions_at(grid.to_world(indices.reshape(-1, 3))).reshape(indices.shape[:3])
+            values, regions = (Plane(axis).slices(v)[0] for v in (scan[np.ix_(*along)], regions))
+            planes.append((values, regions, np.delete(sides_mm, axis)))
         return cls(planes)
 
     def draw(self, path: Path) -> None:
@@ -42,14 +42,14 @@ class Overlay:
         figure = Figure(figsize=(12, 4.4), facecolor="black")
         margins = {"left": 0, "right": 1, "top": 1, "bottom": 0, "wspace": 0.02}
         panels = figure.subplots(1, 3, gridspec_kw=margins)
-        for axes, (values, regions, sides), ends in zip(panels, self.planes, _PLANES, strict=True):
-            place = {"origin": "lower", "extent": (0, sides[0], 0, sides[1])}
+        for axis, (values, regions, sides) in enumerate(self.planes):
+            axes, place = panels[axis], {"extent": (0, sides[0], 0, sides[1])}
             axes.imshow(values, "gray", vmax=np.percentile(values, 99.5), **place)
             colours = np.ma.masked_where(regions == 0, regions % 8)
             axes.imshow(
                 colours, "Set1", vmin=0, vmax=9, alpha=0.3, interpolation="nearest", **place
             )
-            for x, letter in zip((0.01, 0.96), ends, strict=True):
+            for x, letter in zip((0.01, 0.96), Plane(axis).sides, strict=True):
                 axes.text(x, 0.95, letter, color="white", transform=axes.transAxes)
             axes.set_axis_off()
         save_figure(figure, path)

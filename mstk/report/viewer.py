@@ -7,7 +7,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from mstk.images.geometry import Box, Grid, describe
+from mstk.errors import as_size
+from mstk.images.geometry import Box, Grid
 from mstk.images.nifti import compressed_nifti
 from mstk.report.display import Plane, data_url, picture
 
@@ -70,7 +71,7 @@ class Viewer:
                     break
             finest_mm = (sides_mm / shape).min() / _SHRINK
             shape = np.minimum(full, np.maximum(sides_mm // finest_mm, 1)).astype(int)
-        sides = describe(np.round(sides_mm / shape, 2).tolist())
+        sides = as_size(np.round(sides_mm / shape, 2).tolist())
         note = f"The viewer has voxels of {sides} mm, to keep the page small. Thumbnails do not."
         return cls(shown, laid, note if (shape != full).any() else "")
 

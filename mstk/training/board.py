@@ -7,10 +7,10 @@ import torch
 from torch.utils.tensorboard import SummaryWriter
 
 from mstk.metrics.voxel import VoxelCounts
+from mstk.preparation.prepare import IGNORED
 from mstk.ratios import ratio
 from mstk.training.history import Epoch
 from mstk.training.outcome import Outcome, Tally
-from mstk.transforms.prepare import IGNORED
 
 FOLDER = "tensorboard"
 

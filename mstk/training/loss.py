@@ -6,7 +6,7 @@ import torch
 from torch.nn import functional
 
 from mstk.config.recipe import Loss
-from mstk.transforms.prepare import IGNORED
+from mstk.preparation.prepare import IGNORED
 
 _CERTAIN_LOGIT = 30.0
 _TINY = 1e-12

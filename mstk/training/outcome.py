@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from mstk.metrics.voxel import VoxelCounts
-from mstk.transforms.prepare import IGNORED
+from mstk.preparation.prepare import IGNORED
 
 
 @dataclass(frozen=True, eq=False)

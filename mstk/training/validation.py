@@ -1,4 +1,4 @@
-"""Scores weights on whole scans, by the path that prediction and evaluation take."""
+"""Scores weights on validation scans, by the path that prediction and evaluation take."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,9 +16,9 @@ from mstk.metrics.voxel import VoxelCounts
 from mstk.networks.backend import Backend
 from mstk.networks.folded import fold
 from mstk.networks.unet import Architecture, Weights, load_unet
+from mstk.preparation.prepare import IGNORED, PreparedScan
 from mstk.training.loss import segmentation_loss
 from mstk.training.outcome import Tally
-from mstk.transforms.prepare import IGNORED, PreparedScan
 from mstk.uncertainty.ensemble import Ensemble
 
 

@@ -1,1 +1,1 @@
-"""What happens to a scan before a network sees it."""
+"""Patches and augmentation for training, and the stain transforms."""

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter
 
 from mstk.config.recipe import TISSUE, Recipe
+from mstk.preparation.normalise import lesion_contrast
 from mstk.transforms.base import CONTRAST, HALO, IMAGE, RandomTransformd, Sample
-from mstk.transforms.normalise import lesion_contrast
 
 FULL_HALO = 255
 RIM, SURROUNDINGS = (1.0, 2.0), (2.0, 10.0)

@@ -9,8 +9,8 @@ from scipy.spatial.transform import Rotation
 from mstk.config.recipe import Recipe
 from mstk.images.geometry import Box
 from mstk.images.resampling import resample
+from mstk.preparation.normalise import standardise
 from mstk.transforms.base import IMAGE, LABEL, RandomTransformd, Sample
-from mstk.transforms.normalise import standardise
 
 # In Hounsfield units
 _AERATED, _SOLID, _GROUND_GLASS, _VESSEL = -600, (-120, 120), (-650, -250), (-50, 250)

@@ -6,9 +6,9 @@ import numpy as np
 
 from mstk.config.network import SLAB_CENTRE
 from mstk.config.recipe import Recipe
+from mstk.preparation.prepare import IGNORED
 from mstk.transforms.base import LABEL, RandomTransformd, Sample
 from mstk.transforms.patches import RandPatchd
-from mstk.transforms.prepare import IGNORED
 
 
 class RandMosaicd(RandomTransformd):

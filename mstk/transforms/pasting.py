@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from mstk.config.recipe import TISSUE, Recipe
 from mstk.lesions.components import find_lesions
+from mstk.preparation.depth import DEEPEST_MM
 from mstk.transforms.base import CONTRAST, HALO, IMAGE, LABEL, RandomTransformd, Sample
 from mstk.transforms.contrast import FULL_HALO, RIM, Appearance, halo
-from mstk.transforms.depth import DEEPEST_MM
 
 _MOST_PIECES_A_SCAN, _MOST_CHUNKS_A_LESION = 200, 8
 _REACH, _MARGIN, _CHUNK_RADII = 6, 2, (2.0, 5.0)  # in voxels of the finest axis

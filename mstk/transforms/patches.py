@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from mstk.config.recipe import Recipe
 from mstk.lesions.components import find_lesions
+from mstk.preparation.prepare import IGNORED
 from mstk.transforms.base import HALO, IMAGE, LABEL, NEGATIVES, RandomTransformd, Sample
 from mstk.transforms.contrast import SURROUNDINGS, Appearance, halo
-from mstk.transforms.prepare import IGNORED
 
 _LESIONS, _MIMICS, _REST = "lesions", "mimics", "rest"
 _VOLUMES = (IMAGE, LABEL, HALO)

@@ -4,8 +4,8 @@ import numpy as np
 import torch
 
 from mstk.config.recipe import Slices
+from mstk.preparation.prepare import IGNORED
 from mstk.transforms.base import IMAGE, LABEL, RandomTransformd, Sample
-from mstk.transforms.prepare import IGNORED
 
 _LEAST_SIGMA = 0.3  # A narrower Gaussian changes nothing.
 _EDGE_SIGMA, _PIECES = 1.5, 4

@@ -11,7 +11,7 @@ from mstk.errors import InputError
 from mstk.lesions.components import Lesions, group_voxels, largest_filled
 from mstk.lesions.decision import decide
 from mstk.lesions.overlap import OverlapTable
-from mstk.lesions.voxels import VoxelIndex, transposed
+from mstk.lesions.voxels import VoxelIndex, scan_support, transposed
 from mstk.parallel import in_parallel
 
 _VOXELS_AT_ONCE = 2**16
@@ -53,9 +53,7 @@ class Ensemble:
     def from_volumes(cls, members: Sequence[Sequence[NDArray] | NDArray] | NDArray) -> "Ensemble":
         """From each member's foreground probabilities: (classes, X, Y) or (classes, X, Y, Z)."""
         volumes = [volume for member in members for volume in member]
-        support = volumes[0] != 0
-        for volume in volumes[1:]:
-            support |= volume != 0
+        support = scan_support(volumes)
         probabilities = np.empty((len(members), len(members[0]), np.count_nonzero(support)), "f4")
         ensemble = cls(support, probabilities, not support.flags.c_contiguous)
 

@@ -10,11 +10,11 @@ from mstk.images.geometry import Grid
 from mstk.inference import windows
 from mstk.networks.backend import Backend
 from mstk.networks.unet import Architecture
+from mstk.preparation.prepare import prepare_scan
 from mstk.training import learner
 from mstk.training.batches import PatchSource
 from mstk.transforms.base import IMAGE, LABEL
 from mstk.transforms.intensity import RandFieldNoised
-from mstk.transforms.prepare import prepare_scan
 from mstk.transforms.spatial import RandWarpd
 from tests.helpers import DEVICES, TINY, TINY_UNET, blob_scan, random_unet
 

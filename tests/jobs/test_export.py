@@ -14,7 +14,7 @@ from mstk.cases.images import CaseImages
 from mstk.cases.table import CaseTable
 from mstk.config.model import Model
 from mstk.errors import InputError
-from mstk.transforms.prepare import read_prepared
+from mstk.preparation.reading import read_prepared
 from tests.helpers import blob_scan, load, random_unet, save, write_csv
 
 onnxruntime = pytest.importorskip("onnxruntime")

@@ -15,7 +15,7 @@ from mstk.config.recipe import DEFAULT_MASK_RULE
 from mstk.errors import InputError
 from mstk.images.geometry import Grid
 from mstk.images.logits import MemberLogits
-from mstk.jobs.case_masks import class_masks
+from mstk.jobs.models.case_masks import class_masks
 from mstk.networks.weights import load_members
 from mstk.uncertainty.ensemble import Ensemble
 from tests.helpers import dice, read_csv, write_csv

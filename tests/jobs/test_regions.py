@@ -6,7 +6,7 @@ from scipy import ndimage
 from mstk import jobs
 from mstk.errors import InputError
 from mstk.explain.anatomy import Anatomy, Structure
-from mstk.jobs.atlas_files import AtlasFiles
+from mstk.jobs.explaining.atlas_files import AtlasFiles
 from tests.helpers import load, read_csv, save, write_csv
 
 # The first voxel of each lesion of 2×2×2 voxels

@@ -15,7 +15,7 @@ import pytest
 
 from mstk import jobs
 from mstk.errors import InputError, MstkError
-from mstk.jobs import results as results_module
+from mstk.jobs.results import folder as results_module
 from tests.helpers import TINY, blob_scan, contents, load, make_cohort, read_csv, save
 
 KILLS = int(os.environ.get("MSTK_KILLS", "3"))
@@ -133,7 +133,7 @@ def test_a_signal_stops_a_job_cleanly(results, tmp_path, number):
 def kill_and_rerun(job, folder, kills):
     """Whenever the job gets to its end, it must have written what an undisturbed one does."""
     context, generator = multiprocessing.get_context("forkserver"), np.random.default_rng(0)
-    context.set_forkserver_preload(["mstk.jobs.training_run", "torch._dynamo", "matplotlib.figure"])
+    context.set_forkserver_preload(["mstk.jobs.training.run", "torch._dynamo", "matplotlib.figure"])
 
     def ends(out, seconds=None):
         process = context.Process(target=job, kwargs={"out": folder / out})

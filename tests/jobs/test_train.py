@@ -9,7 +9,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from mstk import jobs
 from mstk.errors import InputError
-from mstk.jobs import training_run
+from mstk.jobs.training import run as training_run
 from mstk.training import budget
 from tests.helpers import (
     TINY,

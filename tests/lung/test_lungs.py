@@ -7,7 +7,7 @@ from mstk import jobs
 from mstk.errors import InputError
 from mstk.images.geometry import Grid
 from mstk.lesions.morphology import closed, dilated
-from mstk.transforms.lungs import find_lungs
+from mstk.preparation.lungs import find_lungs
 from tests import chest as phantom
 from tests.chest import AFFINE, LUNG_CENTRES, LUNGS, ball, chest
 from tests.helpers import ORIENTATIONS, dice, load, read_csv, save

@@ -13,12 +13,12 @@ from mstk.cases.sources import read_cases
 from mstk.cli.main import app
 from mstk.config.loading import load_recipe
 from mstk.errors import InputError
-from mstk.jobs.training_data import TrainingData
-from mstk.jobs.training_scans import TrainingScans
+from mstk.jobs.training.data import TrainingData
+from mstk.jobs.training.scans import TrainingScans
 from mstk.lung.measures import nodules_above
+from mstk.preparation.prepare import prepare_scan
 from mstk.progress import no_progress
 from mstk.training.batches import PatchSource
-from mstk.transforms.prepare import prepare_scan
 from tests import chest as phantom
 from tests.chest import AFFINE, LUNG_CENTRES, TINY_NODULES, ball, chest, nodule_in, write_marks
 from tests.helpers import read_csv, save, write_csv

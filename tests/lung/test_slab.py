@@ -9,8 +9,8 @@ from mstk.networks.folded import fold
 from mstk.networks.slab import SlabNet
 from mstk.networks.summary import list_layers
 from mstk.networks.unet import convolutions
+from mstk.preparation.prepare import IGNORED
 from mstk.training.batches import PatchSource
-from mstk.transforms.prepare import IGNORED
 from tests.helpers import DEVICES
 
 

@@ -23,7 +23,7 @@ def scans(tmp_path_factory):
 
 def test_every_stage_gives_the_local_files(cluster, model, cohort, tmp_path, monkeypatch, caplog):
     shutil.copytree(cohort.parent, tmp_path / "scans")
-    monkeypatch.setattr("mstk.jobs.cohort._MOST_CHECKED_HERE", 2)
+    monkeypatch.setattr("mstk.jobs.common.cohort._MOST_CHECKED_HERE", 2)
     monkeypatch.chdir(tmp_path)  # The workers have another working folder.
     for out, options in (("here", {}), ("there", {"cluster": cluster.address})):
         results = jobs.predict(model, "scans", out=f"{out}/results", **options).folder

@@ -3,8 +3,8 @@ import torch
 from monai.losses import DiceLoss, FocalLoss, TverskyLoss
 
 from mstk.config.recipe import Loss
+from mstk.preparation.prepare import IGNORED
 from mstk.training.loss import segmentation_loss
-from mstk.transforms.prepare import IGNORED
 
 
 def example(outputs, lesion_share=0.2):

@@ -3,8 +3,8 @@ import pytest
 from scipy import ndimage
 
 from mstk.config.loading import load_recipe
+from mstk.preparation.prepare import IGNORED
 from mstk.transforms.pipeline import Pipeline
-from mstk.transforms.prepare import IGNORED
 from tests.helpers import TINY
 
 STILL = {

@@ -6,10 +6,10 @@ from scipy.spatial.transform import Rotation
 
 from mstk.config.loading import load_recipe
 from mstk.images.geometry import Grid
+from mstk.preparation.prepare import IGNORED, prepare_scan
 from mstk.transforms.intensity import RandFieldNoised, RandShiftScaled
 from mstk.transforms.patches import ListCentresd, RandPatchd
 from mstk.transforms.pipeline import Pipeline
-from mstk.transforms.prepare import IGNORED, prepare_scan
 from mstk.transforms.spatial import RandFlipTurnd, RandWarpd, warp
 from tests.helpers import TINY, TINY_UNET, blob_scan
 

@@ -1,0 +1,1 @@
+"""What the jobs share: running a cohort, finished cases, options and output folders."""

@@ -1,0 +1,1 @@
+"""Jobs that describe lesions and explain their uncertainty."""

@@ -1,0 +1,1 @@
+"""The `mstk lung` jobs that need no network."""

@@ -1,0 +1,1 @@
+"""Jobs that run, describe, import or export a trained model."""

@@ -1,0 +1,1 @@
+"""Jobs that check and align scans before training."""

@@ -1,0 +1,1 @@
+"""Results folders: making, writing and reading them."""

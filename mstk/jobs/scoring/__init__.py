@@ -1,0 +1,1 @@
+"""Jobs that score predictions against the truth."""

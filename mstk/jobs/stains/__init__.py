@@ -1,0 +1,1 @@
+"""The `mstk stains` jobs."""

@@ -1,0 +1,1 @@
+"""Fits a model's thresholds and calibration on held-out scans."""

@@ -1,0 +1,1 @@
+"""The job that compares a subject's visits."""

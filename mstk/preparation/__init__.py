@@ -1,0 +1,1 @@
+"""Brings a scan to a network's grid and intensities, without torch."""
