@@ -109,7 +109,7 @@ def _write_boxes(path: Path, scan: Path, mask: Path) -> Path:
 
 
 def _check_agreement(pairs: list[tuple[Path, Path]], theirs: list[dict[str, float]]) -> None:
-    """All values must agree, but for the differences of convention in docs/features.md."""
+    """All values must agree, but for the differences of convention in docs/methods.md."""
     rows, compared = iter(theirs), 0
     for pair in pairs:
         image, lesions = _read(*pair)

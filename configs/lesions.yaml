@@ -1,5 +1,5 @@
 # The default recipe, for a few scans and minutes on a CPU. Every other recipe starts from it.
-# `mstk train` plans the keys that are auto. docs/recipes.md explains each key, and
+# `mstk train` plans the keys that are auto. docs/reference/recipes.md explains each key, and
 # docs/accuracy.md what each part is worth.
 members: 5
 seed: 0

@@ -1,16 +1,24 @@
 """The optional dependencies."""
 
 import importlib.util
-import sys
 
 from mstk.errors import InputError
 
-# Elsewhere, `xgboost` would bring large GPU libraries.
-_PACKAGES = {} if sys.platform == "darwin" else {"xgboost": "xgboost-cpu"}
+_EXTRAS = {
+    "SimpleITK": "itk",
+    "tensorboard": "tensorboard",
+    "tiffslide": "slides",
+    "xgboost": "risk",
+    **dict.fromkeys(("cryptography", "dask_jobqueue", "distributed"), "cluster"),
+    **dict.fromkeys(("onnxruntime", "onnxscript"), "export"),
+}
 
 
 def require_extra(module: str, needed_by: str) -> None:
-    """Refuse to go on without `module`."""
+    """Refuse to go on without `module`, and name the extra that brings it."""
     if importlib.util.find_spec(module) is None:
-        package = _PACKAGES.get(module, module)
-        raise InputError(f"{needed_by} needs {module}. Install it: pip install {package}")
+        extra = _EXTRAS[module]
+        raise InputError(
+            f"{needed_by} needs the package {module}. Install mstk again with its extra "
+            f"'{extra}': in a clone, pip install \".[{extra}]\""
+        )

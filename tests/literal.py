@@ -1,4 +1,4 @@
-"""The definitions of docs/measures.md, written out slowly with sets and SciPy's labelling."""
+"""The definitions of docs/reference/measures.md, written out slowly with sets and SciPy."""
 
 import itertools
 import statistics

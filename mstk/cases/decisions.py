@@ -54,7 +54,8 @@ class Decisions:
             sheet = read_sheet(path, key="decision")
             if lacking := [n for n in DECISION_COLUMNS if n not in (*sheet.names, "mask")]:
                 raise InputError(
-                    f"{path} has no column {some_of(lacking)}. Download it from a report again."
+                    f"{path} has no column {some_of(lacking)}. Download it from a report again, "
+                    "or take each scan's fingerprint from the report's cases.csv."
                 )
             for line, given in sheet.records():
                 where = f"{path}, line {line}"
@@ -92,7 +93,7 @@ def _checked(given: Mapping[str, str], where: str, folder: Path) -> dict[str, st
             f"{where}: a row has a path under 'mask' if, and only if, its kind is mask."
         )
     if not row["fingerprint"] and kind != "mask":
-        raise InputError(f"{where}: the fingerprint is empty. Copy it from the scan's other rows.")
+        raise InputError(f"{where}: the fingerprint is empty. Copy it from the report's cases.csv.")
     mask = str(Case(row, folder).path("mask").absolute()) if row["mask"] else ""
     return row | {"number": str(int(number)) if is_numbered else "", "mask": mask}
 

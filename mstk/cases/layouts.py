@@ -1,4 +1,4 @@
-"""A case table for a folder of volumes that has none. docs/folders.md gives the rules."""
+"""A case table for a folder of volumes that has none. See docs/reference/inputs.md."""
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence

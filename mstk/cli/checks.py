@@ -24,7 +24,7 @@ def check(
         str | None, Option(metavar="NAME", help="The images of a folder that are the truth.")
     ] = None,
 ) -> None:
-    """Read every image, describe the cohort, and list all its problems."""
+    """Describe a cohort, and list all its problems."""
     from mstk import jobs
 
     with reporting() as progress:

@@ -3,6 +3,7 @@
 import logging
 import signal
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
@@ -10,13 +11,14 @@ from typing import TYPE_CHECKING
 import typer
 
 from mstk.errors import InputError, MstkError, some_of
-from mstk.progress import Progress, no_progress
+from mstk.progress import Progress
 from mstk.training.team import Team
 
 if TYPE_CHECKING:
     from mstk.jobs import CohortResult
 
 _STYLES = {logging.WARNING: ("Warning: ", "yellow"), logging.ERROR: ("Error: ", "red")}
+_SECONDS_BETWEEN_LINES = 30
 
 logger = logging.getLogger("mstk")
 
@@ -26,6 +28,18 @@ class _Messages(logging.Handler):
         prefix, colour = _STYLES.get(record.levelno, ("", None))
         # The bar replaces sys.stderr, so as to print above itself.
         typer.secho(prefix + record.getMessage(), sys.stderr, fg=colour)
+
+
+class _OccasionalLines:
+    """Progress for a log file, in which a long silence would look like a hang."""
+
+    def __init__(self) -> None:
+        self._last = time.monotonic()
+
+    def __call__(self, task: str, done: int, total: int, detail: str = "") -> None:
+        if time.monotonic() - self._last >= _SECONDS_BETWEEN_LINES:
+            self._last = time.monotonic()
+            logger.info("%s: %d of %d%s", task, done, total, f"; {detail}" * bool(detail))
 
 
 @contextmanager
@@ -41,12 +55,12 @@ def reporting() -> Iterator[Progress]:
             with progress_bar() as bar:
                 yield bar
         else:
-            yield no_progress
+            yield _OccasionalLines()
     except (MstkError, OSError) as error:
         logger.error("%s", error)
         raise typer.Exit(2 if isinstance(error, InputError) else 1) from None
     except KeyboardInterrupt as stop:
-        logger.error("Stopped. Run the same command to go on from what was finished.")
+        logger.error("Stopped. Run the same command again: it keeps finished cases and members.")
         raise typer.Exit(128 + (stop.args or [signal.SIGINT])[0]) from None
     except MemoryError:
         logger.error("There is not enough memory. Use fewer members or smaller scans.")

@@ -44,7 +44,7 @@ def features(
     workers: Workers = None,
     cluster: Cluster = None,
 ) -> None:
-    """Describe each lesion's shape, intensity, texture and location."""
+    """Describe each lesion's shape, texture and location."""
     from mstk import jobs
 
     with reporting() as progress:

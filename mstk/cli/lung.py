@@ -22,7 +22,7 @@ from mstk.cli.results import show_lines, show_scores
 app = typer.Typer(
     no_args_is_help=True,
     rich_markup_mode=None,
-    help="Find lung nodules in chest CT, and estimate a patient's risk of cancer.",
+    help="Find nodules in chest CT, and estimate the risk of cancer.",
 )
 
 Scans = Annotated[

@@ -131,7 +131,7 @@ def compare(
     match_iou: MatchIou = 0.1,
     tolerance_mm: ToleranceMm = 1.0,
 ) -> None:
-    """Score two methods on the same scans, with intervals on the differences."""
+    """Score two methods on the same scans, side by side."""
     from mstk import jobs
 
     with reporting() as progress:

@@ -108,7 +108,7 @@ def tune(
     precision: Precision = "auto",
     device: Device = "auto",
 ) -> None:
-    """Fit a model's threshold, minimum size and p_false to held-out scans."""
+    """Fit a model's mask rule and p_false to held-out scans."""
     from mstk import jobs
 
     with reporting() as progress:

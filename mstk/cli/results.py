@@ -86,7 +86,7 @@ def show_comparison(comparison: "Comparison") -> None:
 
 def show_explanation(explanation: "Explanation") -> None:
     """Print each feature set's R², and the traits that matter most."""
-    typer.echo(f"R² for {explanation.target}, in cross-validation and on the test lesions:")
+    typer.echo(f"R² for {explanation.target}, in cross-validation:")
     lines = {}
     for name, scores in explanation.quality.items():
         interval = _interval(scores.cv_r2_ci_low, scores.cv_r2_ci_high, 2)

@@ -65,7 +65,7 @@ def changes(
     workers: Workers = None,
     cluster: Cluster = None,
 ) -> None:
-    """Find new, enlarged, shrunk and resolved lesions between visits."""
+    """Find new, enlarged and resolved lesions between visits."""
     from mstk import jobs
     from mstk.uncertainty.change import CHANGES
 

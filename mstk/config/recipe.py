@@ -1,4 +1,4 @@
-"""The keys of a recipe. Their values are in configs/, and their meaning in docs/recipes.md."""
+"""The keys of a recipe. configs/ has their values, and docs/reference/recipes.md their meaning."""
 
 import math
 from typing import Annotated, Any, Literal, Self, TypedDict, TypeVar, get_args

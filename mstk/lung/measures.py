@@ -1,4 +1,4 @@
-"""A patient's features, from the lungs and the nodules. docs/lung.md lists them.
+"""A patient's features, from the lungs and the nodules. See docs/reference/features.md.
 
 A change to any of them needs a new `FEATURE_VERSION`.
 """

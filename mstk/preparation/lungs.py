@@ -1,4 +1,4 @@
-"""Finds the lungs in a chest CT, without a network. docs/lung.md describes the steps."""
+"""Finds the lungs in a chest CT, without a network. docs/methods.md describes the steps."""
 
 from dataclasses import dataclass
 

@@ -31,7 +31,7 @@ def draw_reliability(path: Path, classes: Mapping[str, Reliability]) -> None:
     shares.plot([0, 1], [0, 1], "--", color="grey")
     for name, bins in classes.items():
         filled = bins.voxels > 0
-        label = f"class {name}: ECE {bins.calibration().ece:.4f}"
+        label = f"class {name}: pooled ECE {bins.calibration().ece:.4f}"
         points = bins.mean_probability[filled], bins.lesion_share[filled]
         shares.plot(*points, "o-", markersize=3, label=label)
         # A logarithmic axis would take longer to draw than all the rest.

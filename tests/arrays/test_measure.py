@@ -190,6 +190,6 @@ def test_importing_it_loads_no_heavy_library():
 
 
 def test_the_manuals_example_runs():
-    page = (Path(__file__).parents[2] / "docs" / "arrays.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs" / "reference/arrays.md").read_text(encoding="utf-8")
     exec(page.split("```python")[1].split("```")[0], names := {})
     assert names["gain"]["dsc"].difference > 0.3

@@ -124,6 +124,15 @@ def test_folders_name_the_splits_and_masks_pair_by_name(photograph, mask, tmp_pa
     ]
 
 
+@pytest.mark.parametrize(("folder", "split"), [("eval", "test"), ("dev", "val")])
+def test_photographs_know_the_same_split_names_as_scans(folder, split, tmp_path):
+    touch(tmp_path, "train/a.jpg", f"{folder}/b.jpg")
+    assert {case.id: case.split for case in read_cases(tmp_path).cases} == {
+        "a": "train",
+        "b": split,
+    }
+
+
 def test_masks_beside_keep_their_splits_and_a_corrected_one_wins(tmp_path):
     touch(tmp_path, "images/train/a.jpg", "images/val/a.jpg", "images/val/a_mask.png")
     touch(tmp_path, "masks/train/a.png", "masks/val/a.png", "other_masks/train/a.png")

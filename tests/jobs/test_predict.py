@@ -324,3 +324,12 @@ def test_no_scan_waits_for_the_garbage_collector(model, cohort, tmp_path):
         gc.set_debug(0)
         gc.garbage.clear()
     assert [each.shape for each in held if type(each) is np.ndarray and each.size > 5000] == []
+
+
+def test_training_scans_are_marked_and_their_scores_warned_of(results, tmp_path, caplog):
+    rows = read_csv(results / "cases.csv")
+    assert {(row["split"], row["trained_on"]) for row in rows} == {("train", "yes"), ("test", "")}
+    jobs.evaluate(results, out=tmp_path / "test", split="test", figures=False)
+    assert "has learned" not in caplog.text
+    jobs.evaluate(results, out=tmp_path / "all", figures=False)
+    assert "has learned from 2 of these 3" in caplog.text

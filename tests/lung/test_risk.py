@@ -110,3 +110,9 @@ def test_too_few_cancers_are_refused(tmp_path):
     rows = [{"id": n, "cancer": int(n < 3), "size": n} for n in range(30)]
     with pytest.raises(InputError, match=r"3 patient.* with cancer and 27 without"):
         jobs.lung_fit(write_csv(tmp_path / "a.csv", rows), out=tmp_path / "m")
+
+
+def test_an_unknown_split_is_not_learned_from(tmp_path):
+    path = table(tmp_path / "a.csv", 0, split=["train", "holdout"] * 60)
+    with pytest.raises(InputError, match="has the split 'holdout'"):
+        jobs.lung_fit(path, out=tmp_path / "m", **QUICK)

@@ -1,7 +1,7 @@
 """What all output folders share: their run.json, and a new case table with each case's status."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from mstk.cases.channels import find_channels
@@ -15,8 +15,19 @@ from mstk.uncertainty.false_lesions import P_FALSE
 
 logger = logging.getLogger(__name__)
 
-STATUS_COLUMNS, WARNING_COLUMN = ("status", "message"), "warning"
+STATUS_COLUMNS = ("status", "message")
+WARNING_COLUMN, TRAINED_COLUMN = "warning", "trained_on"
 METRICS_FILE, SUMMARY_FILE, PREDICTIONS_FILE = "metrics.csv", "summary.csv", "predictions.csv"
+
+
+def warn_if_trained_on(rows: Collection[Row]) -> None:
+    """Say how many of the rows of a results table are the model's own training scans."""
+    if count := sum(row.get(TRAINED_COLUMN) == "yes" for row in rows):
+        logger.warning(
+            "The model has learned from %d of these %d scan(s), so their scores are too high and "
+            "their doubts too low. For fair ones, train with --folds and use MODEL/out-of-fold.",
+            *(count, len(rows)),
+        )
 
 
 def source_run(table: CaseTable) -> Run | None:

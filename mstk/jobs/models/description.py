@@ -67,7 +67,7 @@ def info(model: PathLike) -> dict[str, str]:
         lines["Resolution :"] = resolution_line(spacing_mm, orientation)
         lines["Orientation"] += ", where the axes end; parameters.json names where they start"
     if training := settings.training:
-        scans = "training" if training.validated_on_training_scans else "validation"
+        scans = "of the training" if training.validated_on_training_scans else "validation"
         lines["Training"] = (
             f"recipe {training.recipe}, {training.training_scans} scan(s), "
             f"{training.steps} steps a member, seed {training.seed}"

@@ -18,7 +18,7 @@ from mstk.errors import InputError
 from mstk.files import PathLike
 from mstk.jobs.common import options
 from mstk.jobs.common.cohort import Cohort, CohortResult
-from mstk.jobs.common.outputs import WARNING_COLUMN
+from mstk.jobs.common.outputs import TRAINED_COLUMN, WARNING_COLUMN, warn_if_trained_on
 from mstk.jobs.models.case_logits import open_model, run_of
 from mstk.jobs.models.compute import Compute
 from mstk.jobs.models.familiarity import Traits, scan_fingerprint, warn_if_unlike
@@ -97,11 +97,12 @@ def predict(
             result = results.write_case(scratch, measured)
         traits = Traits.of(scan, images.grid, settings.preprocessing)
         unlike = warn_if_unlike(case.id, settings, traits, measured.measured.patient.psu)
-        is_leak = case.split == "test" and scan_fingerprint(case, settings.channels) in learned
-        if is_leak:
+        is_learned = scan_fingerprint(case, settings.channels) in learned
+        if is_leak := is_learned and case.split == "test":
             logger.warning("%s is in the split 'test', but %s.", case.id, _LEAK)
         warning = "; ".join(filter(None, (unlike, _LEAK * is_leak)))
-        return replace(result, row={**result.row, WARNING_COLUMN: warning})
+        cells = {WARNING_COLUMN: warning, TRAINED_COLUMN: "yes" * is_learned}
+        return replace(result, row={**result.row, **cells})
 
     def once(case: Case) -> CaseResult:
         scans = map(case.path, settings.input_columns(case.has("roi")))
@@ -120,7 +121,8 @@ def predict(
         logger.info("There is no p_false: the model has not been tuned on held-out scans.")
     elif not fitted and settings.passes > 1:
         logger.info("There is no p_false: it was not fitted for this model and these options.")
-    return results.finish(done, cohort.failures, [WARNING_COLUMN])
+    warn_if_trained_on([result.row for result in done.values()])
+    return results.finish(done, cohort.failures, [WARNING_COLUMN, TRAINED_COLUMN])
 
 
 def lung_detect(model: PathLike, cases: PathLike, *, out: PathLike, **options: Any) -> CohortResult:

@@ -131,8 +131,9 @@ def _summary(
     if masks and len(sizes := np.concatenate(masks)):
         counts, unit = list(map(len, masks)), "pixels" if grids[0].is_photograph else "mm³"
         lines["Lesions"] = (
-            f"{_span([[count] for count in counts])} a case, and none in {counts.count(0)}; "
-            f"their median size is {np.median(sizes):,.0f} {unit}"
+            f"{_span([[count] for count in counts])} a case; "
+            + f"{counts.count(0)} case(s) have none; " * (0 in counts)
+            + f"their median size is {np.median(sizes):,.0f} {unit}"
         )
     return lines
 

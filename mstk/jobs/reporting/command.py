@@ -129,7 +129,8 @@ def report(
         write_change_pages(companions.changes, stored, folder) if companions.changes else (),
     )
     pages.write_cohort_page(folder, page)
-    write_cases(table, folder, [], {name: {} for name in scans}, page.failures)
+    prints = {name: {"fingerprint": scan.fingerprint} for name, scan in scans.items()}
+    write_cases(table, folder, ["fingerprint"], prints, page.failures)
     logger.info("The report contains the scans' pixels. Share it only as you would the scans.")
     return CohortResult(folder, tuple(scans), cohort.failures)
 

@@ -16,6 +16,7 @@ from mstk.jobs.results.folder import MEMBERS_FILE, CaseResult, ResultsFolder
 from mstk.jobs.tuning.fitting import fit_false_odds, judge_lesions
 from mstk.jobs.tuning.held_out import Assignment, HeldOut, HeldOutCase
 from mstk.uncertainty.ensemble import Ensemble
+from mstk.uncertainty.false_lesions import FEWEST_OF_EACH_KIND
 
 logger = logging.getLogger(__name__)
 
@@ -60,7 +61,11 @@ def _cross_fitted(model: Model, folds: Sequence[Assignment], held: HeldOut) -> d
         own = [case.id for case in fold.cases]
         odds = fit_false_odds([lesions for name, lesions in judged.items() if name not in own])
         if odds is None:
-            logger.warning("The out-of-fold results have no p_false: the lesions are too few.")
+            logger.warning(
+                "The out-of-fold results have no p_false, though the model may: without its own "
+                "scans, a fold is left with fewer than %d false lesions, or true ones.",
+                FEWEST_OF_EACH_KIND,
+            )
             return {}
         by_case |= dict.fromkeys(own, odds)
     return by_case
