@@ -11,6 +11,7 @@ from pathlib import Path
 
 from benchmarks import plain_scripts, untuned
 from benchmarks.measure import apart, command_seconds, default_model
+from mstk.cases.table import CaseTable
 
 FUNCTIONS = {"import": "import_weights"}
 WITH_TORCH = ("train", "tune", "predict", "segment", "import", "export", "demo")
@@ -69,7 +70,9 @@ def _calls(data: Path, model: Path, folder: Path) -> Iterator[Call]:
         yield Call("features", about, (results,), f"{name}-features")
         yield Call("report", about, (results,))
         if name in ("thick", "crowded"):
-            yield Call("review", about, (results, _decisions(results)), baseline=saving)
+            yield Call(
+                "review", about, (results, _decisions(results, folder / "out")), baseline=saving
+            )
             yield Call("compare", about, (results, results), baseline=partial(_twice, scoring))
     few, scan = folder / "few.csv", folder / "thick-flair.nii.gz"
     yield Call("segment", "thick slices", (model, scan), "out")
@@ -100,10 +103,11 @@ def _prepare(data: Path, folder: Path) -> None:
     jobs.train(folder / "classes.csv", out=folder / "classes-model", members=2, steps=100)
 
 
-def _decisions(results: Path) -> Path:
+def _decisions(results: Path, report: Path) -> Path:
     """Rejects the largest lesion."""
-    name, path = results.name.removesuffix("-results"), results.with_suffix(".csv")
-    path.write_text(f"id,kind,number,decision\n{name},lesion,1,reject\n")
+    (case,), path = CaseTable.read(report).cases, results.with_suffix(".csv")
+    row = f"{case.id},lesion,1,reject,{case.cells['fingerprint']}"
+    path.write_text(f"id,kind,number,decision,fingerprint\n{row}\n")
     return path
 
 

@@ -1,7 +1,7 @@
 """The network as it runs at prediction: the same function, in fewer passes over memory."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from types import NoneType
 
 import torch
@@ -19,6 +19,7 @@ from mstk.networks.unet import BATCH_NORMS, CONVOLUTIONS
 
 Layer = Callable[[torch.Tensor], torch.Tensor]
 _NORMS = (*BATCH_NORMS, *INSTANCE_NORMS, NormOfEach)
+_SIZES_KEPT = 2  # a full batch and the last, or two cases side by side
 
 
 @torch.no_grad()
@@ -165,9 +166,11 @@ def _convolve_and_activate(
     else:
         pack, run = ops._reorder_convolution_weight, ops._convolution_pointwise
         shape = [padding, like.stride, like.dilation, 1]
-    packed = pack(weight, *shape, [1, like.in_channels, *[32] * len(like.stride)])
     activation = ("none", []) if slope is None else ("leaky_relu", [slope])
-    return lambda x: run(x, packed, bias, *shape, *activation, "")
+    # The kernel's layout depends on the input's size. A wrong one is converted in every call,
+    # which can take twenty times as long as the convolution.
+    packed = lru_cache(_SIZES_KEPT)(lambda size: pack(weight, *shape, size))
+    return lambda x: run(x, packed(x.shape), bias, *shape, *activation, "")
 
 
 def _has_fused_kernels(device: torch.device) -> bool:
