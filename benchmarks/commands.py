@@ -2,6 +2,8 @@
 
 import importlib
 import shutil
+import subprocess
+import sys
 import time
 import warnings
 from collections.abc import Callable, Iterator
@@ -10,7 +12,8 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks import plain_scripts, untuned
-from benchmarks.measure import apart, command_seconds, default_model
+from benchmarks.measure import apart, command_seconds, default_model, typical_seconds
+from mstk.cases.sheets import write_sheet
 from mstk.cases.table import CaseTable
 
 FUNCTIONS = {"import": "import_weights"}
@@ -36,6 +39,8 @@ def run(data: Path, work: Path, rounds: int) -> None:
         apart(partial(_prepare, data, folder))
     helps = sorted(command_seconds("--help") for _ in range(9))
     print(f"\n`mstk --help`: {helps[4]:.2f} s ({helps[0]:.2f} to {helps[-1]:.2f})")
+    importing = partial(subprocess.run, [sys.executable, "-c", "import monai"], check=True)
+    print(f"Importing MONAI alone: {typical_seconds(importing, 3):.1f} s")
     print("| Command | Input | Python, s | Command line, s | Peak, GB | Baseline, s | Ratio |")
     for call in _calls(data, model, folder):
         timings = [_time(call, folder) for _ in range(rounds)]
@@ -62,18 +67,25 @@ def _calls(data: Path, model: Path, folder: Path) -> Iterator[Call]:
         if name == "crowded":
             yield Call("uncertainty", about, (table,), results.name, {}, saving)
         else:
-            own = folder / "classes-model" if name == "classes" else model
+            own = folder / f"{name}-model" if name in ("classes", "many") else model
             yield Call("predict", about, (own, table), results.name)
             yield Call("uncertainty", about, (results,), "out", {"threshold": 0.4}, saving)
         scoring = partial(plain_scripts.monai_scores, results)
-        yield Call("evaluate", about, (results,), baseline=scoring)
+        masks, options = _masks_alone(results), {"figures": False}
+        yield Call("evaluate", f"{about}, masks alone", (masks,), "out", options, scoring)
+        yield Call("evaluate", about, (results,))
         yield Call("features", about, (results,), f"{name}-features")
         yield Call("report", about, (results,))
         if name in ("thick", "crowded"):
             yield Call(
                 "review", about, (results, _decisions(results, folder / "out")), baseline=saving
             )
-            yield Call("compare", about, (results, results), baseline=partial(_twice, scoring))
+            yield Call(
+                "compare",
+                f"{about}, masks alone",
+                (masks, masks),
+                baseline=partial(_twice, scoring),
+            )
     few, scan = folder / "few.csv", folder / "thick-flair.nii.gz"
     yield Call("segment", "thick slices", (model, scan), "out")
     yield Call(
@@ -100,6 +112,7 @@ def _prepare(data: Path, folder: Path) -> None:
     untuned.write_all(data, folder)
     network = UNet(3, 1, 1, (32, 64, 128, 256), (2, 2, 2), norm="batch")
     torch.save(network.state_dict(), folder / "weights.pt")
+    jobs.train(folder / "few.csv", out=folder / "many-model", members=2, steps=100)
     jobs.train(folder / "classes.csv", out=folder / "classes-model", members=2, steps=100)
 
 
@@ -108,6 +121,13 @@ def _decisions(results: Path, report: Path) -> Path:
     (case,), path = CaseTable.read(report).cases, results.with_suffix(".csv")
     row = f"{case.id},lesion,1,reject,{case.cells['fingerprint']}"
     path.write_text(f"id,kind,number,decision,fingerprint\n{row}\n")
+    return path
+
+
+def _masks_alone(results: Path) -> Path:
+    """The job of the baseline, which knows no uncertainty."""
+    columns, path = ("id", "prediction", "label"), results / "masks.csv"
+    write_sheet(path, columns, (case.cells for case in CaseTable.read(results).cases))
     return path
 
 
@@ -141,7 +161,9 @@ def _in_python(command: str, arguments: tuple, options: dict) -> float:
 def _in_shell(command: str, arguments: tuple, options: dict) -> float:
     if command == "segment":
         arguments = ("-m", arguments[0], "-i", arguments[1])
-    words = (f"--{name}={value}" for name, value in options.items())
+    words = (
+        f"--no-{key}" if value is False else f"--{key}={value}" for key, value in options.items()
+    )
     return command_seconds(command, *arguments, *words)
 
 

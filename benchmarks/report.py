@@ -20,13 +20,13 @@ SCANS = 1000
 
 def run(data: Path, work: Path, rounds: int) -> None:
     crowded, many = _crowded(data, work), _many(work)
-    seconds = typical_seconds(partial(jobs.report, crowded, out=work / "report"), rounds)
+    seconds = typical_seconds(partial(_report_anew, crowded, work / "report"), rounds)
     page = work / "report" / "scans" / "crowded.html"
     print(f"A scan of two channels, ten members and {page.read_text().count('<tr data-kind')} rows")
     print_ratio("seconds for its report", seconds, "2 or less")
     print_ratio("its page, MB", page.stat().st_size / 1e6, "15 or less")
     started = time.perf_counter()
-    index = jobs.report(many, out=work / "large-report").folder / "index.html"
+    index = _report_anew(many, work / "large-report") / "index.html"
     print(f"{SCANS} tiny scans: {time.perf_counter() - started:.1f} s, ", end="")
     print(f"and a first page of {index.stat().st_size / 1e6:.2f} MB")
 
@@ -47,6 +47,11 @@ def run(data: Path, work: Path, rounds: int) -> None:
             ("reject a lesion and show the next", partial(tab.keyboard.press, "r")),
         ):
             print_ratio(name, typical_seconds(partial(drawn, *step), rounds), "none")
+
+
+def _report_anew(results: Path, out: Path) -> Path:
+    shutil.rmtree(out, ignore_errors=True)  # Finished pages would be kept.
+    return jobs.report(results, out=out).folder
 
 
 def _crowded(data: Path, work: Path) -> Path:

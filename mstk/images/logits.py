@@ -23,6 +23,7 @@ from mstk.errors import InputError
 from mstk.images.geometry import Grid
 from mstk.images.nifti import DeflateError, geometry_header
 from mstk.images.resampling import resample
+from mstk.parallel import in_parallel
 
 SUFFIX = ".safetensors"
 _FORMAT = {"format": "mstk-member-logits-1"}
@@ -80,9 +81,12 @@ class MemberLogits:
             shape = file.get_tensor(_PHOTOGRAPH).tolist() if grid.is_photograph else grid.shape
             bits = np.unpackbits(_inflate(file.get_tensor("support")), count=math.prod(shape))
             logits = np.empty(file.get_tensor("shape"), np.float32)
-            for member, values in enumerate(logits):
-                for plane, target in enumerate(_byte_planes(values)):
+
+            def fill(member: int) -> None:
+                for plane, target in enumerate(_byte_planes(logits[member])):
                     target[:] = _inflate(file.get_tensor(f"logits.{member}.{plane}"))
+
+            in_parallel(fill, range(len(logits)))
         return cls(grid, bits.view(bool).reshape(shape), logits)
 
 

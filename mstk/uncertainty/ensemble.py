@@ -206,6 +206,8 @@ def take(values: NDArray, positions: NDArray[np.intp], outside: float = 0) -> ND
     """`values` of shape (…, n) at an ensemble's `positions`, and `outside` beyond its support."""
     if not values.shape[-1]:
         return np.full(values.shape[:-1] + positions.shape, outside, values.dtype)
+    if values.ndim > 2 and not values.flags.c_contiguous:  # NumPy would first copy all of them.
+        return np.stack([take(each, positions, outside) for each in values])
     taken = values.take(positions, axis=-1, mode="clip")
     taken[..., positions == values.shape[-1]] = outside
     return taken

@@ -15,10 +15,20 @@ from mstk.cases.table import Case
 from mstk.cases.truth import TruthColumns
 from mstk.config.recipe import DEFAULT_MASK_RULE
 from mstk.errors import InputError, some_of
-from mstk.images.labels import is_binary
+from mstk.images.labels import LabelMap, is_binary
 from mstk.lesions.components import lesions_by_class
 
 _RARE_LABEL_SHARE, _MOST_LABELLED_SHARE, _MOST_OUTSIDE_SHARE = 0.25, 0.5, 0.1
+
+
+@dataclass(frozen=True, eq=False)
+class _MasksReadOnce(CaseImages):
+    _masks: dict[str, LabelMap] = field(default_factory=dict)
+
+    def labels(self, column: str) -> LabelMap:
+        if column not in self._masks:
+            self._masks[column] = super().labels(column)
+        return self._masks[column]
 
 
 @dataclass(eq=False)
@@ -45,8 +55,9 @@ class Inspected:
         for column in [*channels, *masks]:
             if found.attempt(partial(found._take_grid, column, size)):
                 break
-        if (images := found.images) is None:
+        if found.images is None:
             return found
+        images = _MasksReadOnce(**vars(found.images))
         inside = np.zeros(images.grid.shape, bool, order="F")
         for column in channels:
             found.attempt(partial(found._read_channel, images, column, inside))
