@@ -1,15 +1,14 @@
 """The lung commands on a 512×512×140 CT, and the risk model on a large table."""
 
-import subprocess
-import sys
 import tempfile
 import time
+from contextlib import chdir
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.measure import apart, compare, print_ratio
+from benchmarks.measure import apart, command_seconds, compare, print_ratio
 from benchmarks.risk_table import make_table, write_table
 
 
@@ -50,12 +49,11 @@ def _train(data: Path, model: Path) -> None:
 
 
 def _commands(work: Path, *commands: list) -> float:
-    with tempfile.TemporaryDirectory(dir=work) as folder:
-        started = time.perf_counter()
+    with tempfile.TemporaryDirectory(dir=work) as folder, chdir(folder):
+        seconds = 0.0
         for number, command in enumerate(commands):
-            whole = [sys.executable, "-m", "mstk", "lung", *command, "--out", str(number)]
-            subprocess.run(whole, check=True, capture_output=True, cwd=folder)
-        return time.perf_counter() - started
+            seconds += command_seconds("lung", *command, "--out", str(number))
+        return seconds
 
 
 def _booster(*, ours: bool) -> float:

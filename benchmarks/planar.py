@@ -6,11 +6,12 @@ import time
 from functools import partial
 from pathlib import Path
 
+from benchmarks.arithmetic import least_seconds
 from benchmarks.measure import apart, compare, print_ratio
 
 SITES = ("sub-9418", "sub-9669", "sub-9709Ses1")
 CLASSIC = ("smallunet", "classic-unet", "segnet", "nopoolaspp")
-LARGE_PHOTOGRAPHS = {"1024×768": ((1024, 768), 60), "4288×2848": ((4288, 2848), 24)}
+PHOTOGRAPHS = {(256, 192): 60, (1024, 768): 60, (4288, 2848): 24}
 
 
 def run(data: Path, work: Path, rounds: int) -> None:
@@ -19,9 +20,9 @@ def run(data: Path, work: Path, rounds: int) -> None:
         table = work / ("cords.csv" if name == "lean" else "slab.csv")
         print(f"\nSlices with {name}: seconds per scan")
         contest(work / name, table, "SliceInferer, network alone", slice_inferer_seconds, rounds)
-    for name in ("256×192", *LARGE_PHOTOGRAPHS):
-        print(f"\nPhotographs of {name}: seconds per photograph")
-        folder = work / name if name in LARGE_PHOTOGRAPHS else data / "skin" / "val" / "images"
+    for width, height in PHOTOGRAPHS:
+        print(f"\nPhotographs of {width}×{height}: seconds per photograph")
+        folder = work / f"{width}×{height}"
         contest(work / "skin", folder, "plain float32 loop, file to mask", loop_seconds, rounds)
 
 
@@ -30,14 +31,15 @@ def contest(model: Path, cases: Path, peer_name: str, peer, rounds: int) -> None
         peer_name: partial(peer, model, cases),
         "mstk segment, file to masks": partial(mstk_seconds, "segment", model, cases),
         "mstk predict, with every result": partial(mstk_seconds, "predict", model, cases),
+        "the network's arithmetic": partial(least_seconds, model, cases),
     }
-    theirs, masks, results = (each.median for each in compare(contenders, rounds).values())
+    theirs, masks, results, _ = (each.median for each in compare(contenders, rounds).values())
     print_ratio("peer / segment", theirs / masks, "2 or more")
     print_ratio("peer / predict", theirs / results, "2 or more")
 
 
 def prepare(data: Path, work: Path) -> None:
-    """Tables and enlarged photographs, and models that are trained enough to draw a mask."""
+    """Tables and resized photographs, and models that are trained enough to draw a mask."""
     import nibabel as nib
     import numpy as np
     from PIL import Image
@@ -71,7 +73,8 @@ def prepare(data: Path, work: Path) -> None:
             )
     if not (work / "skin" / "model.json").is_file():
         train(data / "skin" / "val", out=work / "skin", overrides=untuned, steps=100)
-    for name, (sides, count) in LARGE_PHOTOGRAPHS.items():
+    for sides, count in PHOTOGRAPHS.items():
+        name = "×".join(map(str, sides))
         (work / name).mkdir(exist_ok=True)
         for path in sorted((data / "skin" / "val" / "images").iterdir())[:count]:
             Image.open(path).resize(sides).save(work / name / path.name, quality=92)

@@ -1,4 +1,4 @@
-# Lung nodules in chest CT. docs/methods.md explains the choices, and what has been measured.
+# Lung nodules in chest CT. docs/methods.md explains the choices, and docs/accuracy.md has scores.
 members: 4
 
 network:

@@ -40,25 +40,24 @@ def check_files(
     paths: Sequence[Path],
     inputs: Iterable[Path],
     is_ours: Callable[[Path], bool],
-    remedy: str,
-    forced: str = "",
+    remedies: tuple[str, str, str],
 ) -> None:
     """Refuse to write twice to one path, over an input, or over a file of another origin.
 
-    `forced` is the remedy for the last, if there is a way to replace such files.
+    The `remedies` are for those three faults.
     """
     uses = Counter(str(path).lower() for path in paths)  # Some file systems ignore letter case.
     if twice := dict.fromkeys(path for path in paths if uses[str(path).lower()] > 1):
-        raise InputError(f"Several images would be written to {some_of(twice)}. {remedy}")
+        raise InputError(f"Several images would be written to {some_of(twice)}. {remedies[0]}")
     for folder in {path.parent for path in paths}:
         check_output(folder, [], ours=True)
     present = [path for path in paths if path.exists()]
     read = {path.resolve() for path in inputs} if present else set()
     if clashes := [path for path in present if path.resolve() in read]:
-        raise InputError(f"{some_of(clashes)} is an input. {remedy}")
+        raise InputError(f"{some_of(clashes)} is an input. {remedies[1]}")
     if theirs := [path for path in present if not is_ours(path)]:
         raise InputError(
-            f"{some_of(theirs)} would be lost, and mstk did not write it so. {forced or remedy}"
+            f"{some_of(theirs)} would be lost, and mstk did not write it so. {remedies[2]}"
         )
 
 

@@ -98,11 +98,6 @@ def truth_candidates(kinds: Iterable[str]) -> list[str]:
     return [kind for kind in masks if kind in _SURE_TRUTH] or masks
 
 
-def is_split(name: str) -> bool:
-    """Whether a folder's name is a split's, and says nothing else."""
-    return bool(split_of([name])) and not any(map(is_kind, words_of(name)))
-
-
 def split_of(folders: Sequence[str]) -> str:
     """The split that the innermost of these folders to name one names; else an empty text."""
     for name in reversed(folders):

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from mstk.cases.naming import is_split, split_of
+from mstk.cases.naming import split_of
 from mstk.cases.table import Case, CaseTable, is_image_name
 from mstk.cases.walking import walk
 from mstk.errors import InputError, some_of
@@ -19,7 +19,7 @@ logger = logging.getLogger(__name__)
 CHANNEL = "image"
 _MASK_ENDING = re.compile(r"[_-](segmentation|mask)$", re.IGNORECASE)
 _MASK_FOLDER = re.compile(
-    r"(?<![a-z])(ground[ _-]?truths?|masks?|labels?|segmentations?|annotations?)(?![a-z])",
+    r"(?<![a-z])(ground[ _-]?truths?|masks?|labels?(tr|ts)?|segmentations?|annotations?)(?![a-z])",
     re.IGNORECASE,
 )
 _PHOTOGRAPH_FOLDER = re.compile(r"(?<![a-z])(images?|photos?|input|data)(?![a-z])", re.IGNORECASE)
@@ -71,12 +71,23 @@ def _is_mask(file: Path) -> bool:
 
 def _nearest_named(folders: Sequence[str]) -> str:
     """The last of the folders whose name is more than a split."""
-    return next((name for name in reversed(folders) if not is_split(name)), "")
+    return next((name for name in reversed(folders) if not _is_split(name)), "")
+
+
+def _is_split(name: str) -> bool:
+    return (
+        bool(split_of([name]))
+        and not re.search("image|photo|input", name, re.I)
+        and not _MASK_FOLDER.search(name)
+    )
 
 
 def _split_of(folders: Sequence[str]) -> str:
-    """As for scans, but the word may also stand in a longer name, such as `ISIC_Test_Input`."""
-    return split_of([word for name in folders for word in (*_SPLIT.findall(name), name)])
+    """As for scans, but the word may also stand in a longer name, such as `ISIC_Test_Input`.
+
+    Such a word outweighs the rarer names, so that `test/dev` stays a test folder.
+    """
+    return split_of([*folders, *(word for name in folders for word in _SPLIT.findall(name))])
 
 
 def _by_key(files: Iterable[Path], folder: Path) -> dict[_Key, Path]:

@@ -48,7 +48,7 @@ def _fold_blocks(parent: nn.Module, backend: Backend) -> None:
         elif on_cpu and is_thin_head(child):
             setattr(parent, name, ThinHead(child))
         elif on_cpu and isinstance(child, nn.Conv2d | nn.Conv3d):
-            # Its kernel is then packed only once, and its method does not depend on the threads.
+            # Its kernel is then kept packed, and its method does not depend on the threads.
             setattr(parent, name, _FoldedBlock(child, child.weight, child.bias, None, backend))
         else:
             _fold_blocks(child, backend)

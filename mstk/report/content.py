@@ -48,6 +48,7 @@ class Scan:
     candidate_count: int
     warning: str
     covariates: Mapping[str, str]
+    is_learned: bool = False
 
 
 @dataclass(frozen=True)

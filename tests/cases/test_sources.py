@@ -107,6 +107,7 @@ def test_the_isic_2018_folders(start, tmp_path):
         ("ISIC-2017_{}_Data/I_1.jpg", "ISIC-2017_{}_Part1_GroundTruth/I_1_Segmentation.png"),
         ("{}/images/I_1.JPEG", "{}/masks/i_1.png"),
         ("segmentation/images/{}/I_1.png", "segmentation/labels/{}/I_1.png"),
+        ("images/{}_data/I_1.png", "masks/{}_data/I_1.png"),
         ("{}/I_1.jpg", "{}/I_1_mask.png"),
     ],
 )
@@ -124,7 +125,9 @@ def test_folders_name_the_splits_and_masks_pair_by_name(photograph, mask, tmp_pa
     ]
 
 
-@pytest.mark.parametrize(("folder", "split"), [("eval", "test"), ("dev", "val")])
+@pytest.mark.parametrize(
+    ("folder", "split"), [("eval", "test"), ("dev", "val"), ("test/dev", "test")]
+)
 def test_photographs_know_the_same_split_names_as_scans(folder, split, tmp_path):
     touch(tmp_path, "train/a.jpg", f"{folder}/b.jpg")
     assert {case.id: case.split for case in read_cases(tmp_path).cases} == {

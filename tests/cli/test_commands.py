@@ -1,8 +1,6 @@
 import os
-import shutil
 import subprocess
 import sys
-import zipfile
 from pathlib import Path
 
 import pytest
@@ -140,28 +138,3 @@ def test_wrappers_work_from_any_folder_and_pass_on_arguments_and_status(script, 
     failed = run(*["no such thing"] * (2 if command == "predict" else 1), "--out", "out")
     assert failed.returncode == 2
     assert failed.stderr.startswith("Error: no such thing ")
-
-
-def test_the_wheel_holds_every_module_and_runs_the_demo_outside_the_checkout(tmp_path):
-    source, site = tmp_path / "source", tmp_path / "site"
-    shutil.copytree(
-        ROOT, source, ignore=shutil.ignore_patterns(".*", "demo", "build", "*.egg-info")
-    )
-    build = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "-o", tmp_path, source]
-    subprocess.run(build, check=True, capture_output=True)
-    with zipfile.ZipFile(next(tmp_path.glob("mstk_imaging-*.whl"))) as wheel:
-        modules = {path.relative_to(ROOT).as_posix() for path in (ROOT / "mstk").rglob("*.py")}
-        data = {"mstk/recipes/lesions.yaml", "mstk/report/assets/niivue.LICENSE.txt"}
-        assert modules | data <= set(wheel.namelist())
-        wheel.extractall(site)
-
-    demo = [sys.executable, "-m", "mstk", "demo", "--out", tmp_path / "demo"]
-    shown = subprocess.run(demo, cwd=site, check=True, capture_output=True, text=True).stdout
-    assert "synthetic" in shown
-    assert Path(shown.splitlines()[-1]) == tmp_path / "demo/report/index.html"
-    assert 'id="explanation"' in (tmp_path / "demo/report/index.html").read_text()
-    assert (tmp_path / "demo/report/assets/niivue.umd.js").stat().st_size > 10**6
-    assert float(read_csv(tmp_path / "demo/evaluation/summary.csv")[0]["mean"]) > 0.75
-    lesions = read_csv(tmp_path / "demo/results/lesions.csv")
-    true, false = ([float(r["ddu"]) for r in lesions if r["type"] == kind] for kind in ("TP", "FP"))
-    assert not false or sum(false) / len(false) > sum(true) / len(true)

@@ -134,7 +134,7 @@ def test_fine_tuning_never_tests_on_what_the_first_model_has_learned(isic, ensem
     assert {row["id"][3:] for row in after if row["split"] == "train"} == learned
     leak = {"id": "a", "split": "test", "image": next(isic.rglob(f"{min(learned)}.jpg"))}
     jobs.predict(ensemble, write_csv(tmp_path / "leak.csv", [leak]), out=tmp_path / "r")
-    assert "learned from the very same file" in read_csv(tmp_path / "r/cases.csv")[0]["warning"]
+    assert read_csv(tmp_path / "r/cases.csv")[0]["trained_on"] == "yes"
 
 
 @pytest.mark.parametrize("outputs", [1, 3])

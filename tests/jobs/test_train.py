@@ -221,6 +221,7 @@ def test_a_mask_per_class_names_the_classes_and_must_not_overlap(tmp_path):
 @pytest.mark.parametrize("recipe", ["cortical", "cortical-mcdp"])
 def test_the_published_recipes_train_and_predict_on_real_scans(data, tmp_path, recipe):
     cases, small = data / "ms" / "one_site.csv", {"patches.batch_size": 2}
+    small |= {"inference.samples": 2} if recipe == "cortical-mcdp" else {}
     jobs.train(cases, out=tmp_path / "model", config=recipe, overrides=small, members=1, steps=2)
     jobs.predict(tmp_path / "model", cases, out=tmp_path / "out", split="test")
     (row,) = read_csv(tmp_path / "out" / "cases.csv")

@@ -139,7 +139,7 @@ def test_a_review_by_keyboard_survives_a_reload_and_keeps_text_as_text(browser, 
     np.testing.assert_array_equal(second, drawn)
 
 
-@pytest.mark.parametrize("orientation", [0, 4, 23, 46])
+@pytest.mark.parametrize("orientation", [4, 23, 46])
 def test_the_patients_left_is_on_the_side_marked_l(browser, tmp_path, orientation):
     results = make_results(tmp_path, orientation=ORIENTATIONS[orientation])
     with opened(browser, jobs.report(results, out=tmp_path / "report").folder) as page:

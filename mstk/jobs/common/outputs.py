@@ -17,6 +17,7 @@ logger = logging.getLogger(__name__)
 
 STATUS_COLUMNS = ("status", "message")
 WARNING_COLUMN, TRAINED_COLUMN = "warning", "trained_on"
+MODEL_COLUMNS = (WARNING_COLUMN, TRAINED_COLUMN)
 METRICS_FILE, SUMMARY_FILE, PREDICTIONS_FILE = "metrics.csv", "summary.csv", "predictions.csv"
 
 

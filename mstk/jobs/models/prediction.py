@@ -18,7 +18,12 @@ from mstk.errors import InputError
 from mstk.files import PathLike
 from mstk.jobs.common import options
 from mstk.jobs.common.cohort import Cohort, CohortResult
-from mstk.jobs.common.outputs import TRAINED_COLUMN, WARNING_COLUMN, warn_if_trained_on
+from mstk.jobs.common.outputs import (
+    MODEL_COLUMNS,
+    TRAINED_COLUMN,
+    WARNING_COLUMN,
+    warn_if_trained_on,
+)
 from mstk.jobs.models.case_logits import open_model, run_of
 from mstk.jobs.models.compute import Compute
 from mstk.jobs.models.familiarity import Traits, scan_fingerprint, warn_if_unlike
@@ -32,8 +37,6 @@ from mstk.uncertainty.ensemble import Ensemble
 from mstk.writing import sole_writer
 
 logger = logging.getLogger(__name__)
-
-_LEAK = "the model has learned from the very same file"
 
 
 @reuse_freed_memory()
@@ -98,10 +101,9 @@ def predict(
         traits = Traits.of(scan, images.grid, settings.preprocessing)
         unlike = warn_if_unlike(case.id, settings, traits, measured.measured.patient.psu)
         is_learned = scan_fingerprint(case, settings.channels) in learned
-        if is_leak := is_learned and case.split == "test":
-            logger.warning("%s is in the split 'test', but %s.", case.id, _LEAK)
-        warning = "; ".join(filter(None, (unlike, _LEAK * is_leak)))
-        cells = {WARNING_COLUMN: warning, TRAINED_COLUMN: "yes" * is_learned}
+        if is_learned and case.split == "test":
+            logger.warning("%s is in the split 'test', but the model has learned from it.", case.id)
+        cells = {WARNING_COLUMN: unlike, TRAINED_COLUMN: "yes" * is_learned}
         return replace(result, row={**result.row, **cells})
 
     def once(case: Case) -> CaseResult:
@@ -122,7 +124,7 @@ def predict(
     elif not fitted and settings.passes > 1:
         logger.info("There is no p_false: it was not fitted for this model and these options.")
     warn_if_trained_on([result.row for result in done.values()])
-    return results.finish(done, cohort.failures, [WARNING_COLUMN, TRAINED_COLUMN])
+    return results.finish(done, cohort.failures, MODEL_COLUMNS)
 
 
 def lung_detect(model: PathLike, cases: PathLike, *, out: PathLike, **options: Any) -> CohortResult:

@@ -30,7 +30,11 @@ from mstk.progress import Progress, no_progress
 from mstk.writing import check_files
 
 _ORIGIN_DIGITS = 16
-_REMEDIES = ("Give another --output or --tag.", "Give another --output or --tag, or --overwrite.")
+_REMEDIES = (
+    "Leave out --output, or use `mstk predict`.",
+    "Give another --output or --tag.",
+    "Give another --output or --tag, or --overwrite.",
+)
 
 
 @dataclass(frozen=True)
@@ -70,7 +74,7 @@ def segment(
     is_single = is_image_name(os.fspath(scans))
     files = {case.id: _file_names(case, settings, output, tag, is_single) for case in table.cases}
     paths = [path for each in files.values() for path in each]
-    check_files(paths, table.files(), lambda path: overwrite or is_signed(path), *_REMEDIES)
+    check_files(paths, table.files(), lambda path: overwrite or is_signed(path), _REMEDIES)
     cohort = Cohort(table.cases, progress)
     checked = cohort.check(lambda case: check_case(case, settings))
     compute = Compute(device, precision)

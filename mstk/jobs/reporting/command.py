@@ -13,8 +13,8 @@ from mstk.files import PathLike
 from mstk.jobs.common.cohort import Cohort, CohortResult
 from mstk.jobs.common.finished import FinishedCases
 from mstk.jobs.common.outputs import (
+    MODEL_COLUMNS,
     STATUS_COLUMNS,
-    WARNING_COLUMN,
     holds_run,
     start_run,
     write_cases,
@@ -130,7 +130,9 @@ def report(
     )
     pages.write_cohort_page(folder, page)
     prints = {name: {"fingerprint": scan.fingerprint} for name, scan in scans.items()}
-    write_cases(table, folder, ["fingerprint"], prints, page.failures)
+    write_cases(
+        table.renamed(["fingerprint"], "input_"), folder, ["fingerprint"], prints, page.failures
+    )
     logger.info("The report contains the scans' pixels. Share it only as you would the scans.")
     return CohortResult(folder, tuple(scans), cohort.failures)
 
@@ -138,7 +140,7 @@ def report(
 def _covariates(table: CaseTable, run: Run) -> list[str]:
     """The user's own columns of text that say more than the id does."""
     own = ("id", *table.file_columns, *RESULT_COLUMNS, *CASE_COLUMNS, *STATUS_COLUMNS)
-    own += (WARNING_COLUMN,) * bool(run.networks)
+    own += MODEL_COLUMNS * bool(run.networks)
     return [
         name
         for name in table.headings

@@ -12,7 +12,11 @@ from mstk.cases.table import RESULT_COLUMNS, Case, CaseTable
 from mstk.errors import InputError, some_of
 from mstk.files import PathLike, as_paths
 from mstk.jobs.common.cohort import Cohort, CohortResult
-from mstk.jobs.common.outputs import STATUS_COLUMNS, TRAINED_COLUMN, WARNING_COLUMN, holds_run
+from mstk.jobs.common.outputs import (
+    MODEL_COLUMNS,
+    STATUS_COLUMNS,
+    holds_run,
+)
 from mstk.jobs.reporting.case_review import corrected_lesions, review_cells
 from mstk.jobs.results.case_members import StoredLogits
 from mstk.jobs.results.case_prediction import PredictionFiles
@@ -25,7 +29,6 @@ from mstk.writing import check_output, sole_writer
 logger = logging.getLogger(__name__)
 
 LABELS_FILE, APPLIED_FILE = "labels.csv", "applied_decisions.csv"
-_OF_THE_MODEL = (WARNING_COLUMN, TRAINED_COLUMN, "fold")
 
 
 @sole_writer()
@@ -112,7 +115,14 @@ def _refuse_to_forget(applied: Path, made: Decisions) -> None:
 
 def _write_labels(folder: Path, table: CaseTable, rows: Mapping[str, Row]) -> None:
     reviewed = tuple(case for case in table.cases if rows.get(case.id, {}).get("review_status"))
-    dropped = (*RESULT_COLUMNS, *CASE_COLUMNS, *STATUS_COLUMNS, *REVIEW_COLUMNS, *_OF_THE_MODEL)
+    dropped = (
+        *RESULT_COLUMNS,
+        *CASE_COLUMNS,
+        *STATUS_COLUMNS,
+        *REVIEW_COLUMNS,
+        *MODEL_COLUMNS,
+        "fold",
+    )
     added = [
         {"label": rows[case.id]["prediction"], "review_status": rows[case.id]["review_status"]}
         for case in reviewed

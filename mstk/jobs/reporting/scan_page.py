@@ -11,7 +11,7 @@ from mstk.arrays.measured import Measured
 from mstk.arrays.tables import Table, select
 from mstk.cases.images import CaseImages
 from mstk.config.run import Run
-from mstk.jobs.common.outputs import WARNING_COLUMN
+from mstk.jobs.common.outputs import TRAINED_COLUMN, WARNING_COLUMN
 from mstk.jobs.reporting.companions import Companions
 from mstk.jobs.reporting.shown_scan import ShownScan
 from mstk.jobs.results.case_truth import Truth
@@ -47,6 +47,7 @@ class ScanContent:
     def summary(self, file: str, fingerprint: str, covariates: Mapping[str, str]) -> Scan:
         voxel_ml, lesions = self.stored.grid.voxel_volume_mm3 / 1000, self.measured.lesions
         patient = self.measured.patient.columns(voxel_ml=voxel_ml)
+        noted = self.stored.case.cells if self.run.networks else {}
         return Scan(
             id=self.stored.case.id,
             file=file,
@@ -59,7 +60,8 @@ class ScanContent:
             volume_sd_ml=patient["lesion_volume_sd_ml"],
             doubtful_count=int((lesions["ddu"] >= DOUBTFUL_DDU).sum()),
             candidate_count=len(self.measured.candidate_order),
-            warning=self.stored.case.cells.get(WARNING_COLUMN, "") if self.run.networks else "",
+            warning=noted.get(WARNING_COLUMN, ""),
+            is_learned=noted.get(TRAINED_COLUMN) == "yes",
             covariates=covariates,
         )
 

@@ -18,7 +18,7 @@ from mstk.errors import InputError, some_of
 from mstk.images.geometry import Grid
 from mstk.jobs.common.cohort import Cohort
 from mstk.jobs.common.example_panels import panels_of_case
-from mstk.jobs.common.outputs import continued_run, has_own_results, source_run
+from mstk.jobs.common.outputs import continued_run, has_own_results, source_run, warn_if_trained_on
 from mstk.jobs.results.case_members import warn_of_uneven_members
 from mstk.jobs.results.case_prediction import PREDICTION_COLUMNS, PredictionFiles
 from mstk.jobs.results.case_truth import Truth
@@ -110,6 +110,8 @@ class Scoring:
         """The cases that have not failed, by id."""
         scored = self.cohort.run("Scoring", lambda case: self._score(self._files[case.id]))
         warn_of_uneven_members({name: case.members for name, case in scored.items()})
+        if self.run.networks:
+            warn_if_trained_on([case.cells for case in self.cohort.cases])
         regions = sorted({case.region for case in scored.values()})
         if "nonzero" in regions and not self.run.networks:
             logger.info(

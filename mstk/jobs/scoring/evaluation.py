@@ -14,7 +14,7 @@ from mstk.files import PathLike
 from mstk.jobs.common import options
 from mstk.jobs.common.cohort import CohortResult
 from mstk.jobs.common.example_panels import USUAL_COUNT, check_count, spread
-from mstk.jobs.common.outputs import holds_run, start_run, warn_if_trained_on, write_cases
+from mstk.jobs.common.outputs import holds_run, start_run, write_cases
 from mstk.jobs.scoring.cases import Scoring, cohort_of
 from mstk.jobs.scoring.evaluation_files import FILES, EvaluationFiles
 from mstk.jobs.scoring.groups import find_groups, group_columns
@@ -83,7 +83,6 @@ def evaluate(
         check_output(folder, [Run.FILE, TABLE_FILE, *FILES], ours=ours, inputs=table.files())
         scoring.check()
         scored, run, failures = scoring.score(), scoring.run, scoring.cohort.failures
-    warn_if_trained_on([case.cells for case in scoring.cohort.cases])
     cohorts = {each.name: cohort_of(list(scored.values()), n) for n, each in enumerate(run.classes)}
     start_run(folder, run, table, FILES)
     files = EvaluationFiles(folder, run, scored, cohorts)

@@ -68,7 +68,8 @@ def check_outputs(
     """`check_files`, and refuse to write into a folder of inputs."""
     paths = list(paths)
     inputs = [*(file for each in sources for file in each.files), *map(Path, filter(None, others))]
-    check_files(paths, inputs, _is_ours, "Choose another --out.")
+    another = "Choose another --out."
+    check_files(paths, inputs, _is_ours, ("Give each its own --out.", another, another))
     for source in (each for each in sources if each.path.is_dir()):
         inside = (p for p in paths if p.resolve().is_relative_to(source.path.resolve()))
         if path_inside := next((p for p in inside if p.name.lower().endswith(SUFFIXES)), None):

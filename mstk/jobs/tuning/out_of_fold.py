@@ -10,6 +10,7 @@ from mstk.cases.table import RESULT_COLUMNS, CaseTable
 from mstk.config.model import FalseOdds, Model
 from mstk.config.run import Hardware
 from mstk.files import fingerprint
+from mstk.jobs.common.outputs import MODEL_COLUMNS, has_own_results
 from mstk.jobs.models.case_logits import run_of
 from mstk.jobs.results.case_results import MeasuredCase
 from mstk.jobs.results.folder import MEMBERS_FILE, CaseResult, ResultsFolder
@@ -33,6 +34,8 @@ def write_out_of_fold(
     """
     model, ids = folds[0].model, {case.id for fold in folds for case in fold.cases}
     table = replace(table, cases=tuple(case for case in table.cases if case.id in ids))
+    if has_own_results(table):  # What another model made of these scans no longer holds.
+        table = table.without(MODEL_COLUMNS)
     held = held.only(table.cases)
     weights = fingerprint(path for fold in folds for path in fold.model.weight_paths(fold.folder))
     odds = _cross_fitted(model, folds, held) if model.passes > 1 else {}
