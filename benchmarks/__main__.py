@@ -27,7 +27,8 @@ from benchmarks.measure import apart, describe_machine
 SUITES = {
     "commands": commands.run,
     "prediction": prediction.run,
-    "planar": planar.run,
+    "slices": planar.run_slices,
+    "photographs": planar.run_photographs,
     "training": training.run,
     "uncertainty": uncertainty.run,
     "matching": matching.run,

@@ -16,7 +16,7 @@ import psutil
 
 from benchmarks.measure import default_model, print_ratio
 
-WORKERS, REAL_CASES, SMALL_CASES, SMALL_SHAPE = 2, 200, 10_000, (24, 24, 24)
+WORKERS, REAL_CASES, SMALL_CASES, SMALL_SHAPE = 2, 200, 2_000, (24, 24, 24)
 
 
 def run(data: Path, work: Path, rounds: int) -> None:

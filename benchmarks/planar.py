@@ -11,31 +11,38 @@ from benchmarks.measure import apart, compare, print_ratio
 
 SITES = ("sub-9418", "sub-9669", "sub-9709Ses1")
 CLASSIC = ("smallunet", "classic-unet", "segnet", "nopoolaspp")
-PHOTOGRAPHS = {(256, 192): 60, (1024, 768): 60, (4288, 2848): 24}
+PHOTOGRAPHS = {(256, 192): 60, (1024, 768): 60, (4288, 2848): 12}
 
 
-def run(data: Path, work: Path, rounds: int) -> None:
+def run_slices(data: Path, work: Path, rounds: int) -> None:
     apart(partial(prepare, data, work))
     for name in ("lean", *CLASSIC):
         table = work / ("cords.csv" if name == "lean" else "slab.csv")
         print(f"\nSlices with {name}: seconds per scan")
-        contest(work / name, table, "SliceInferer, network alone", slice_inferer_seconds, rounds)
+        contest(work / name, table, {"SliceInferer, network alone": slice_inferer_seconds}, rounds)
+
+
+def run_photographs(data: Path, work: Path, rounds: int) -> None:
+    apart(partial(prepare, data, work))
+    peers = {
+        "plain float32 loop, file to mask": loop_seconds,
+        "the same, with three more images": partial(loop_seconds, with_maps=True),
+    }
     for width, height in PHOTOGRAPHS:
         print(f"\nPhotographs of {width}×{height}: seconds per photograph")
-        folder = work / f"{width}×{height}"
-        contest(work / "skin", folder, "plain float32 loop, file to mask", loop_seconds, rounds)
+        contest(work / "skin", work / f"{width}×{height}", peers, rounds)
 
 
-def contest(model: Path, cases: Path, peer_name: str, peer, rounds: int) -> None:
-    contenders = {
-        peer_name: partial(peer, model, cases),
+def contest(model: Path, cases: Path, peers: dict, rounds: int) -> None:
+    """The first peer is held against `segment`, and the last against `predict`."""
+    contenders = {name: partial(peer, model, cases) for name, peer in peers.items()} | {
         "mstk segment, file to masks": partial(mstk_seconds, "segment", model, cases),
         "mstk predict, with every result": partial(mstk_seconds, "predict", model, cases),
         "the network's arithmetic": partial(least_seconds, model, cases),
     }
-    theirs, masks, results, _ = (each.median for each in compare(contenders, rounds).values())
-    print_ratio("peer / segment", theirs / masks, "2 or more")
-    print_ratio("peer / predict", theirs / results, "2 or more")
+    *theirs, masks, results, _ = (each.median for each in compare(contenders, rounds).values())
+    print_ratio("peer / segment", theirs[0] / masks, "2 or more")
+    print_ratio("peer / predict", theirs[-1] / results, "2 or more")
 
 
 def prepare(data: Path, work: Path) -> None:
@@ -122,11 +129,15 @@ def slice_inferer_seconds(folder: Path, table: Path) -> float:
     return sum(seconds) / len(seconds)
 
 
-def loop_seconds(folder: Path, photographs: Path) -> float:
-    """Read, resize, run the network, enlarge, threshold and save, one photograph at a time."""
+def loop_seconds(folder: Path, photographs: Path, *, with_maps: bool = False) -> float:
+    """Read, resize, run the network, enlarge, threshold and save, one photograph at a time.
+
+    `with_maps` adds the probability, its entropy and the lesions' numbers, but no measures.
+    """
     import numpy as np
     import torch
     from PIL import Image
+    from scipy import ndimage
 
     from mstk.config.model import Model
     from mstk.networks.weights import load_members
@@ -146,5 +157,15 @@ def loop_seconds(folder: Path, photographs: Path) -> float:
                 logits.sigmoid(), photograph.size, mode="bilinear"
             )
             mask = np.uint8(255) * (full[0, 0].T >= 0.5).numpy()
-            Image.fromarray(mask).save(Path(out, f"{path.stem}.png"))
+            images = [mask]
+            if with_maps:
+                p = full[0, 0].T
+                entropy = (torch.special.entr(p) + torch.special.entr(1 - p)) * 255 / np.log(2)
+                images += [
+                    np.uint16(p * 65535),
+                    np.uint8(entropy),
+                    np.uint8(ndimage.label(mask)[0]),
+                ]
+            for number, pixels in enumerate(images):
+                Image.fromarray(pixels).save(Path(out, f"{path.stem}-{number}.png"))
         return (time.perf_counter() - started) / len(paths)
