@@ -84,7 +84,7 @@ class MemberLogits:
 
             def fill(member: int) -> None:
                 for plane, target in enumerate(_byte_planes(logits[member])):
-                    target[:] = _inflate(file.get_tensor(f"logits.{member}.{plane}"))
+                    target[:] = _inflate(file.get_tensor(f"logits.{member}.{plane}"), len(target))
 
             in_parallel(fill, range(len(logits)))
         return cls(grid, bits.view(bool).reshape(shape), logits)
@@ -140,5 +140,5 @@ def _deflate(values: NDArray[np.uint8]) -> NDArray[np.uint8]:
     return np.frombuffer(isal_zlib.compress(np.ascontiguousarray(values).data, 1), np.uint8)
 
 
-def _inflate(packed: NDArray[np.uint8]) -> NDArray[np.uint8]:
-    return np.frombuffer(isal_zlib.decompress(packed.data), np.uint8)
+def _inflate(packed: NDArray[np.uint8], size: int = isal_zlib.DEF_BUF_SIZE) -> NDArray[np.uint8]:
+    return np.frombuffer(isal_zlib.decompress(packed.data, bufsize=size), np.uint8)

@@ -16,6 +16,7 @@ from isal import igzip, igzip_lib
 from nibabel.filebasedimages import ImageFileError
 from nibabel.freesurfer.mghformat import MGHError
 from nibabel.spatialimages import HeaderDataError
+from nibabel.volumeutils import apply_read_scaling
 from numpy.typing import NDArray
 
 from mstk.errors import InputError
@@ -27,6 +28,7 @@ logger = logging.getLogger(__name__)
 
 SUFFIXES = (".nii.gz", ".nii")
 DeflateError = cast(type[Exception], igzip_lib.IsalError)  # Its stub declares an instance.
+_BYTES_AT_ONCE = 2**20
 _GEOMETRY_FIELDS = (
     *("qform_code", "quatern_b", "quatern_c", "quatern_d", "qoffset_x", "qoffset_y", "qoffset_z"),
     *("sform_code", "srow_x", "srow_y", "srow_z", "pixdim", "xyzt_units"),
@@ -50,10 +52,16 @@ class NiftiFile:
     def read(self) -> NDArray:
         """The scaled values, of shape (X, Y, Z) for one volume and else (X, Y, Z, volumes)."""
         proxy = self._proxy
-        layout = (proxy.shape, proxy.dtype, proxy.offset, proxy.slope, proxy.inter)
+        stored = np.empty(math.prod(proxy.shape), proxy.dtype)
         with reading(self.path), _open(self.path, "rb") as stream:
-            values = np.asarray(nib.arrayproxy.ArrayProxy(cast(Any, stream), layout, mmap=False))
+            stream.seek(proxy.offset)
+            # nibabel reads all at once, and its two copies take longer than the inflating.
+            for start in range(0, stored.nbytes, _BYTES_AT_ONCE):
+                part = stored.view(np.uint8)[start : start + _BYTES_AT_ONCE]
+                if cast(Any, stream).readinto(part) < len(part):
+                    raise damaged(self.path)
             stream.read()  # gzip compares its checksum only at the end of the stream
+        values = apply_read_scaling(stored, proxy.slope, proxy.inter)
         shape = self.grid.shape + ((self.volumes,) if self.volumes > 1 else ())
         return values.reshape(shape, order="F")
 

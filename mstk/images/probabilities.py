@@ -32,12 +32,14 @@ def is_softmax(volumes: NDArray) -> bool:
     """
     if len(volumes) == 1:
         return False
-    total = volumes.sum(axis=0, dtype=np.float32)
-    whole = abs(total - 1) <= _SUM_TOLERANCE
+    # A sample is enough to tell most volumes that are members.
+    for part in (volumes[..., ::8], volumes):
+        total = part.sum(axis=0, dtype=np.float32)
+        whole = abs(total - 1) <= _SUM_TOLERANCE
+        if not (whole | (total == 0)).all():
+            return False
     if whole.all():
         return True
-    if not (whole | (total == 0)).all():
-        return False
     least = max(_LEAST_OF_SCAN * np.count_nonzero(whole), _LEAST_OF_GRID * whole.size)
     return bool(volumes[0].sum(dtype=np.float64) >= least)
 

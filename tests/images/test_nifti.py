@@ -78,6 +78,21 @@ def test_a_file_of_several_gzip_streams_is_whole(tmp_path):
     np.testing.assert_array_equal(file.read(), VOLUME)
 
 
+@pytest.mark.parametrize("suffix", [".nii", ".nii.gz"])
+@pytest.mark.parametrize("order", "<>")
+@pytest.mark.parametrize("kind", [np.uint8, np.int16, np.float32, np.float64])
+def test_a_file_that_is_read_in_parts_gives_what_nibabel_does(
+    tmp_path, monkeypatch, suffix, order, kind
+):
+    monkeypatch.setattr("mstk.images.nifti._BYTES_AT_ONCE", 999)  # Parts end within a number.
+    image = nib.Nifti1Image(VOLUME, np.eye(4), nib.Nifti1Header(endianness=order), dtype=kind)
+    image.header.extensions.append(nib.nifti1.Nifti1Extension("comment", b"moves the voxels"))
+    nib.save(image, path := tmp_path / f"scan{suffix}")
+    values = open_nifti(path).read()
+    np.testing.assert_array_equal(values, load(path), strict=True)
+    np.testing.assert_allclose(values, VOLUME, atol=1 / 255)
+
+
 def test_a_header_that_claims_a_terabyte_is_refused(tmp_path):
     header = nib.Nifti1Header()
     header.set_data_shape((10_000, 10_000, 10_000))
