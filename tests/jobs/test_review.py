@@ -181,6 +181,23 @@ def test_a_rerun_does_not_lose_an_earlier_review(made, tmp_path):
         jobs.review(made, later, out=made)
 
 
+def test_one_faulty_decision_leaves_every_scan_of_an_earlier_review_as_it_was(made, tmp_path):
+    out = jobs.review(made, decide(made, "a,lesion,2,reject,"), out=tmp_path / "out").folder
+    before = contents(out)
+    with pytest.raises(InputError, match="b: it has no lesion 4"):
+        jobs.review(made, decide(made, "a,lesion,2,accept,", "b,lesion,4,reject,"), out=out)
+    assert contents(out) == before
+
+
+def test_a_lost_truth_costs_only_its_own_scan(made, tmp_path):
+    decisions = decide(made, "a,lesion,2,reject,", "b,lesion,2,reject,")
+    rows = read_csv(made / "cases.csv")
+    write_csv(made / "cases.csv", [rows[0], rows[1] | {"label": "lost.nii"}])
+    reviewed = jobs.review(made, decisions, out=tmp_path / "out")
+    assert reviewed.done == ("a",)
+    assert "lost.nii does not exist" in reviewed.failures["b"]
+
+
 @pytest.mark.parametrize(
     ("lines", "message"),
     [

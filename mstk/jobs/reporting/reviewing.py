@@ -2,21 +2,19 @@
 
 import logging
 import shutil
-from collections.abc import Mapping, Sequence
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from mstk.allocator import reuse_freed_memory
 from mstk.cases.decisions import DECISION_COLUMNS, Decisions, ScanDecisions
 from mstk.cases.sheets import Row, write_sheet
 from mstk.cases.table import RESULT_COLUMNS, Case, CaseTable
 from mstk.errors import InputError, some_of
 from mstk.files import PathLike, as_paths
 from mstk.jobs.common.cohort import Cohort, CohortResult
-from mstk.jobs.common.outputs import (
-    MODEL_COLUMNS,
-    STATUS_COLUMNS,
-    holds_run,
-)
+from mstk.jobs.common.outputs import MODEL_COLUMNS, STATUS_COLUMNS, holds_run
 from mstk.jobs.reporting.case_review import corrected_lesions, review_cells
 from mstk.jobs.results.case_members import StoredLogits
 from mstk.jobs.results.case_prediction import PredictionFiles
@@ -24,13 +22,17 @@ from mstk.jobs.results.case_results import CASE_COLUMNS, MeasuredCase
 from mstk.jobs.results.folder import MEMBERS_FILE, REVIEW_COLUMNS, CaseResult, ResultsFolder
 from mstk.jobs.results.stored import StoredResults
 from mstk.progress import Progress, no_progress
-from mstk.writing import check_output, sole_writer
+from mstk.writing import check_output, scratch_for, sole_writer
 
 logger = logging.getLogger(__name__)
 
 LABELS_FILE, APPLIED_FILE = "labels.csv", "applied_decisions.csv"
 
+_SetAside = tuple[CaseResult, Path]
+"""A corrected case, and the scratch folder in which its files wait."""
 
+
+@reuse_freed_memory()
 @sole_writer()
 def review(
     results: PathLike,
@@ -59,25 +61,43 @@ def review(
     if ours:
         _refuse_to_forget(folder / APPLIED_FILE, made)
 
-    def check(case: Case) -> None:
-        files = stored.check(case)
-        corrected_lesions(stored.read(files), files.images, made.scans[case.id], run)
-
-    def apply(case: Case) -> CaseResult:
+    def decide(case: Case) -> Callable[[], _SetAside]:
         files, decided = stored.check(case), made.scans.get(case.id)
-        measured, truth = stored.read(files), written.read_truth(files.images)
+        measured = stored.read(files)
         lesions = corrected_lesions(measured, files.images, decided or ScanDecisions(), run)
-        corrected = MeasuredCase.of(files.images, run, measured.ensemble, truth, lesions)
-        with written.case_folder(case) as scratch:
-            _copy_members(files, scratch)
-            result = written.write_case(scratch, corrected)
-        cells = review_cells(case, measured, decided)
-        return replace(result, row={**result.row, **cells})
 
-    reviewed = [case for case in stored.cases if case.id in made.scans]
-    Cohort(reviewed, progress, strict=True).run("Checking", check)
-    cohort = Cohort(stored.cases, progress)
-    done = cohort.run("Correcting", apply)
+        def set_aside() -> _SetAside:
+            truth, aside = written.read_truth(files.images), Path(tempfile.mkdtemp(dir=waiting))
+            corrected = MeasuredCase.of(files.images, run, measured.ensemble, truth, lesions)
+            _copy_members(files, aside)
+            result, cells = (
+                written.write_case(aside, corrected),
+                review_cells(case, measured, decided),
+            )
+            return replace(result, row={**result.row, **cells}), aside
+
+        return set_aside
+
+    def hold(case: Case) -> _SetAside | None:
+        set_aside = decide(case)
+        try:
+            return set_aside()
+        except (InputError, MemoryError):  # No fault of the decisions: `publish` will report it.
+            return None
+
+    def publish(case: Case) -> CaseResult:
+        result, aside = held.get(case.id) or decide(case)()
+        with written.case_folder(case) as scratch:
+            for file in list(aside.iterdir()):
+                file.replace(scratch / file.name)
+        return result
+
+    # The folder changes only once every decision has been found to fit its scan.
+    with scratch_for(folder) as waiting:
+        reviewed = [case for case in stored.cases if case.id in made.scans]
+        held = Cohort(reviewed, progress, strict=True).run("Correcting", hold)
+        cohort = Cohort(stored.cases, progress)
+        done = cohort.run("Writing", publish)
     written.finish(done, {**stored.failures, **cohort.failures}, REVIEW_COLUMNS)
     rows = {name: result.row for name, result in done.items()}
     counts = (sum(int(row.get(name) or 0) for row in rows.values()) for name in REVIEW_COLUMNS[1:])
