@@ -1,4 +1,4 @@
-"""Keeps freed memory for reuse while networks run."""
+"""Keeps freed memory for reuse while a job runs."""
 
 import ctypes
 import platform
@@ -16,8 +16,8 @@ _HUGE_PAGE_BYTES = 2**30
 def reuse_freed_memory() -> Iterator[None]:
     """Stop glibc from handing large blocks back to the system until the block ends.
 
-    Every layer allocates tens of megabytes, and faulting fresh pages in costs about as much as
-    the convolution that fills them. Other C libraries are left alone. Enter it before
+    Every layer or image takes tens of megabytes, and faulting fresh pages in costs about as much
+    as the work that fills them. Other C libraries are left alone. Enter it before
     starting threads: an arena that one of them has opened stays in use.
     """
     if platform.libc_ver()[0] != "glibc":

@@ -1,7 +1,8 @@
 """What a results folder holds about one case: its images, and its rows in the tables."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -116,16 +117,16 @@ class MeasuredCase:
             "member_count": len(self.measured.ensemble),
         }
 
-    def volumes(self) -> Iterator[tuple[str, NDArray]]:
-        """The `IMAGES` and the run's maps, one at a time."""
+    def painters(self) -> dict[str, Callable[[], NDArray]]:
+        """What makes each of the `IMAGES` and of the run's maps."""
         measured, ensemble = self.measured, self.measured.ensemble
-        yield "mask", measured.mask()
-        yield "probability", measured.probability()
-        yield "uncertainty", ensemble.paint(entropy(ensemble.mean))
-        yield "lesions", measured.lesion_numbers()
-        yield "candidates", measured.candidate_numbers()
-        for name in self.run.maps:
-            yield name, measured.map(name)
+        return {
+            "mask": measured.mask,
+            "probability": measured.probability,
+            "uncertainty": lambda: ensemble.paint(entropy(ensemble.mean)),
+            "lesions": measured.lesion_numbers,
+            "candidates": measured.candidate_numbers,
+        } | {name: partial(measured.map, name) for name in self.run.maps}
 
 
 def _quality(classes: Sequence[Lesions], truth: Truth | None) -> Table:

@@ -28,7 +28,7 @@ from mstk.jobs.results.case_members import warn_of_uneven_members
 from mstk.jobs.results.case_results import CASE_COLUMNS, IMAGES, MeasuredCase, table_columns
 from mstk.jobs.results.case_truth import Truth
 from mstk.metrics.detection import HIT_IOU
-from mstk.parallel import OnceOnly
+from mstk.parallel import OnceOnly, in_parallel
 from mstk.writing import check_output, staged
 
 logger = logging.getLogger(__name__)
@@ -108,14 +108,20 @@ class ResultsFolder:
 
     def write_case(self, scratch: Path, case: MeasuredCase) -> CaseResult:
         """Write the images of one case into `scratch`."""
-        grid, files = case.images.grid, {"members": MEMBERS_FILE}
-        for name, volume in case.volumes():
+        grid, painters = case.images.grid, case.painters()
+
+        def write(name: str) -> tuple[str, str]:
+            volume = painters[name]()
             if grid.is_photograph and name in IMAGES:
-                files[name] = _picture_file(name)
-                write_png(scratch / files[name], _as_levels(name, volume, len(self._run.classes)))
+                file = _picture_file(name)
+                write_png(scratch / file, _as_levels(name, volume, len(self._run.classes)))
             else:
-                files[name] = _image_file(name)
-                write_nifti(scratch / files[name], volume, grid)
+                write_nifti(scratch / (file := _image_file(name)), volume, grid)
+            return name, file
+
+        # The maps share measures that are worked out on first use, so they take turns.
+        written = [*in_parallel(write, IMAGES), *map(write, self._run.maps)]
+        files = dict(written, members=MEMBERS_FILE)
         row: dict[str, Cell] = dict(case.cells())
         for column in RESULT_COLUMNS:
             file = files["mask" if column == "prediction" else column]

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
+from mstk.allocator import reuse_freed_memory
 from mstk.arrays.measured import FILTERS, check_measure
 from mstk.cases.channels import find_channels
 from mstk.cases.members import with_published_masks
@@ -30,6 +31,7 @@ from mstk.writing import sole_writer
 logger = logging.getLogger(__name__)
 
 
+@reuse_freed_memory()
 @sole_writer()
 def uncertainty(
     cases: PathLike,

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from mstk.allocator import reuse_freed_memory
 from mstk.arrays.cohort import SIZE_EDGES_MM3, check_size_edges
 from mstk.arrays.scores import ScoreRule
 from mstk.cases.members import with_published_masks
@@ -34,6 +35,7 @@ class Evaluation(CohortResult):
     of_photographs: bool
 
 
+@reuse_freed_memory()
 @sole_writer()
 def evaluate(
     cases: PathLike,
