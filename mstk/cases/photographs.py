@@ -83,11 +83,8 @@ def _is_split(name: str) -> bool:
 
 
 def _split_of(folders: Sequence[str]) -> str:
-    """As for scans, but the word may also stand in a longer name, such as `ISIC_Test_Input`.
-
-    Such a word outweighs the rarer names, so that `test/dev` stays a test folder.
-    """
-    return split_of([*folders, *(word for name in folders for word in _SPLIT.findall(name))])
+    """As for scans, but the word may also stand in a longer name, such as `ISIC_Test_Input`."""
+    return split_of([part for name in folders for part in (name, *_SPLIT.findall(name))])
 
 
 def _by_key(files: Iterable[Path], folder: Path) -> dict[_Key, Path]:

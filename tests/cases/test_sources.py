@@ -126,7 +126,8 @@ def test_folders_name_the_splits_and_masks_pair_by_name(photograph, mask, tmp_pa
 
 
 @pytest.mark.parametrize(
-    ("folder", "split"), [("eval", "test"), ("dev", "val"), ("test/dev", "test")]
+    ("folder", "split"),
+    [("eval", "test"), ("dev", "val"), ("train/eval", "test"), ("ISIC_Test_Input", "test")],
 )
 def test_photographs_know_the_same_split_names_as_scans(folder, split, tmp_path):
     touch(tmp_path, "train/a.jpg", f"{folder}/b.jpg")
