@@ -60,7 +60,7 @@ class ScanPage:
     lesions: Sequence[Finding]
     candidates: Sequence[Finding]
     sides: tuple[str, str]
-    has_classes: bool
+    classes: Sequence[str]
 
 
 @dataclass(frozen=True)

@@ -15,29 +15,60 @@ from mstk.report.display import Plane, data_url, picture
 _MOST_BYTES, _MOST_VOXELS, _LONGEST_SIDE, _SHRINK = 9_000_000, 8_000_000, 1024, 0.85
 _MOST_PIXELS, _GZIP = 1400, "application/gzip"
 _FAINTEST = 12  # of 255. Fainter values are not drawn, and would only take up room.
+_CLASS_LEVELS = (255, 215, 175, 135, 95, 55)
+
+Colour = tuple[int, int, int]
 
 
 @dataclass(frozen=True)
 class Overlay:
-    """Its colour runs from `faint` to `strong`. A mask has one colour."""
+    """A map runs from the first of its `colours` to the second. A mask's classes take turns."""
 
     title: str
-    faint: tuple[int, int, int]
-    strong: tuple[int, int, int]
-    opacity: float
+    colours: Sequence[Colour]
+    is_mask: bool = False
     is_shown: bool = False
 
     @property
-    def is_mask(self) -> bool:
-        return self.faint == self.strong
+    def opacity(self) -> float:
+        return 0.45 if self.is_mask else 0.6
+
+    @property
+    def stops(self) -> list[tuple[int, ...]]:
+        """Rows of a rising byte and its colour. A GPU blends neighbours, so classes get a band."""
+        if not self.is_mask:
+            return [(1, *self.colours[0]), (255, *self.colours[1])]
+        return sorted(
+            (min(level + side, 255), *colour)
+            for level, colour in zip(_CLASS_LEVELS, self.colours, strict=False)
+            for side in (-10, 10)
+        )
+
+    def levels(self, classes: NDArray[np.integer]) -> NDArray[np.uint8]:
+        """The bytes that stand for these class numbers in a mask, with 0 for 0."""
+        levels, inside = np.zeros(classes.shape, np.uint8, order="F"), classes.T != 0
+        levels.T[inside] = np.take(_CLASS_LEVELS, (classes.T[inside] - 1) % len(self.colours))
+        return levels
 
 
 OVERLAYS = {
-    "probability": Overlay("Probability", (40, 60, 255), (0, 255, 255), 0.6),
-    "uncertainty": Overlay("Uncertainty", (200, 0, 0), (255, 255, 0), 0.6),
-    "truth": Overlay("Truth", (40, 220, 90), (40, 220, 90), 0.45),
-    "candidates": Overlay("Possible misses", (235, 90, 255), (235, 90, 255), 0.45, is_shown=True),
-    "mask": Overlay("Mask", (255, 140, 20), (255, 140, 20), 0.45, is_shown=True),
+    "probability": Overlay("Probability", [(40, 60, 255), (0, 255, 255)]),
+    "uncertainty": Overlay("Uncertainty", [(200, 0, 0), (255, 255, 0)]),
+    "truth": Overlay("Truth", [(40, 220, 90), (0, 110, 70), (190, 255, 170)], is_mask=True),
+    "candidates": Overlay("Possible misses", [(235, 90, 255)], is_mask=True, is_shown=True),
+    "mask": Overlay(
+        "Mask",
+        [
+            (255, 140, 20),
+            (40, 170, 255),
+            (255, 240, 0),
+            (230, 20, 40),
+            (90, 60, 255),
+            (0, 255, 230),
+        ],
+        is_mask=True,
+        is_shown=True,
+    ),
 }
 
 
@@ -120,8 +151,8 @@ def _volume(values: NDArray[np.uint8], grid: Grid, overlay: Overlay | None) -> s
     if turned.shape != shape and overlay and overlay.is_mask:  # It keeps its smallest lesions.
         voxels = np.unravel_index(np.flatnonzero(turned != 0), turned.shape)
         nearest = (np.transpose(voxels) + 0.5) * shape // turned.shape
-        turned = np.zeros(shape, np.uint8)
-        turned[tuple(nearest.astype(np.intp).T)] = 255
+        turned, levels = np.zeros(shape, np.uint8), turned[voxels]
+        turned[tuple(nearest.astype(np.intp).T)] = levels
     for axis, side in enumerate(shape):
         if side != turned.shape[axis]:
             turned = turned.take((2 * np.arange(side) + 1) * turned.shape[axis] // (2 * side), axis)
@@ -129,6 +160,8 @@ def _volume(values: NDArray[np.uint8], grid: Grid, overlay: Overlay | None) -> s
 
 
 def _colours(overlay: Overlay) -> NDArray[np.uint8]:
-    table = np.linspace((*overlay.faint, 255), (*overlay.strong, 255), 256).astype(np.uint8)
+    levels, *parts = np.transpose(overlay.stops)
+    table = np.full((256, 4), 255, np.uint8)
+    table[:, :3] = np.transpose([np.interp(range(256), levels, part) for part in parts])
     table[0] = 0
     return table

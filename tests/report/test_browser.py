@@ -110,7 +110,7 @@ def test_a_review_by_keyboard_survives_a_reload_and_keeps_text_as_text(browser, 
     ids = ('=1+1,"é"', "../<script>alert(1)</script>#%41")
     results = make_results(tmp_path, ids, site="<img src=x onerror=alert(1)>")
     report = jobs.report(results, out=tmp_path / "report").folder
-    with opened(browser, report) as page:
+    with opened(browser, report, NO_WEBGL) as page:
         assert page.locator("#scans tbody a").all_inner_texts() == list(ids)
         assert page.inner_text("#scans .text") == "<img src=x onerror=alert(1)>"
         open_scan(page)
@@ -139,9 +139,9 @@ def test_a_review_by_keyboard_survives_a_reload_and_keeps_text_as_text(browser, 
     np.testing.assert_array_equal(second, drawn)
 
 
-@pytest.mark.parametrize("orientation", [4, 23, 46])
-def test_the_patients_left_is_on_the_side_marked_l(browser, tmp_path, orientation):
-    results = make_results(tmp_path, orientation=ORIENTATIONS[orientation])
+def test_the_patients_left_is_on_the_side_marked_l(browser, tmp_path):
+    """test_pages.py shows that every order of storage gives this very page."""
+    results = make_results(tmp_path, orientation=ORIENTATIONS[46])
     with opened(browser, jobs.report(results, out=tmp_path / "report").folder) as page:
         open_scan(page)
         page.uncheck("input[value=mask]")
@@ -216,3 +216,26 @@ def test_a_photograph_is_shown_in_colour_and_unmirrored(browser, tmp_path):
     assert pixels[height // 2, width // 2] == pytest.approx(np.array([200, 120, 60]), abs=6)
     assert (marker["x"] + 22 - box["x"]) / width == pytest.approx(1 / 6, abs=0.02)
     assert (marker["y"] + 22 - box["y"]) / height == pytest.approx(7 / 40, abs=0.02)
+
+
+@pytest.mark.parametrize(("slices", "view"), [(1, "#slice"), (12, "#axial")])
+def test_each_class_has_the_colour_that_its_legend_shows(browser, tmp_path, slices, view):
+    member = np.zeros((30, 30, slices, 2), np.float32)
+    member[5:25, 5:25, :, 0] = 0.9
+    member[10:20, 10:20] = (0, 0.9)  # a quarter of the square
+    scan = np.zeros(member.shape[:3], np.float32)
+    scan[[0, -1], 1:-1] = scan[1:-1, [0, -1]] = 1
+    for name, values in {"m-a": member, "m-b": member, "flair": scan}.items():
+        save(tmp_path / f"{name}.nii", values)
+    table = write_csv(tmp_path / "c.csv", [{"id": "a", "flair": "flair.nii", "members": "m-*.nii"}])
+    results = jobs.uncertainty(table, out=tmp_path / "results", classes="3,7").folder
+    with opened(browser, jobs.report(results, out=tmp_path / "report").folder) as page:
+        open_scan(page)
+        assert page.locator("#classes label").all_inner_texts() == ["Class 3", "Class 7"]
+        swatches = page.eval_on_selector_all(
+            "#classes i", "all => all.map(i => i.style.background.match(/\\d+/g).map(Number))"
+        )
+        pixels = np.asarray(Image.open(io.BytesIO(page.locator(view).screenshot())).convert("RGB"))
+    hues = pixels / np.linalg.norm(pixels, axis=2, keepdims=True).clip(1)
+    outer, inner = (np.sum(hues @ each > 0.999 * np.linalg.norm(each)) for each in swatches)
+    assert inner / outer == pytest.approx(1 / 3, abs=0.04)

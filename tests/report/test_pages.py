@@ -84,7 +84,7 @@ def test_p_false_and_atlas_regions_are_shown(tmp_path):
 
 def test_a_page_is_the_same_however_the_scan_is_stored(tmp_path):
     pages = set()
-    for number, orientation in enumerate(ORIENTATIONS[::7]):
+    for number, orientation in enumerate(ORIENTATIONS[4::6]):
         results = make_results(tmp_path / str(number), orientation=orientation)
         report = jobs.report(results, out=results.parent / "report").folder
         pages.add(re.sub(r'fingerprint="\w+"', "", (report / "scans" / "a.html").read_text()))

@@ -50,9 +50,8 @@ def report(
     They contain the scans' pixels. The folders of an `evaluation`, an `explanation` and the
     `changes` of these results are found by themselves if they lie in or beside the results folder.
     """
-    from mstk.jobs.reporting.change_pages import (
-        write_change_pages,
-    )  # These import SciPy, Pillow and Jinja.
+    # These import SciPy, Pillow and Jinja.
+    from mstk.jobs.reporting.change_pages import write_change_pages
     from mstk.jobs.reporting.companions import Companions
     from mstk.jobs.reporting.scan_page import ScanContent
     from mstk.jobs.reporting.shown_scan import ShownScan

@@ -79,7 +79,7 @@ class ScanContent:
             self._findings(measured.lesions_per_class, by_doubt, select(lesions, by_doubt)),
             self._findings(misses, by_support, select(candidates, np.arange(len(by_support)))),
             self.shown.plane.sides,
-            len(self.run.classes) > 1,
+            [each.name for each in self.run.classes],
         )
 
     def _findings(self, classes: Sequence[Lesions], order: NDArray, table: Table) -> list[Finding]:

@@ -3,7 +3,7 @@
 import logging
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -18,7 +18,7 @@ from mstk.jobs.results.case_truth import Truth
 from mstk.lesions.voxels import scan_support
 from mstk.report.display import Plane, Window
 from mstk.report.thumbnails import MOST_OUTLINES
-from mstk.report.viewer import Viewer
+from mstk.report.viewer import OVERLAYS, Viewer
 from mstk.uncertainty.voxel import entropy
 
 logger = logging.getLogger(__name__)
@@ -102,11 +102,11 @@ def _overlays(measured: Measured, truth: Truth | None) -> dict[str, NDArray[np.u
     }
     masks: dict[str, NDArray] = {"truth": truth.numbers} if truth else {}
     masks |= {"candidates": measured.candidate_numbers()} if len(ensemble) > 1 else {}
-    masks["mask"] = measured.mask()
+    masks["mask"] = replace(measured, labels=range(1, len(measured.labels) + 1)).mask()
     return {
         name: ensemble.paint(np.clip(values * 255 + 0.5, 0, 255).astype(np.uint8))
         for name, values in shares.items()
-    } | {name: (mask != 0) * np.uint8(255) for name, mask in masks.items()}
+    } | {name: OVERLAYS[name].levels(mask) for name, mask in masks.items()}
 
 
 def _member_bits(measured: Measured) -> NDArray[np.uint16]:

@@ -62,9 +62,10 @@ async function volumeViewer(canvas) {
   }
 
   function overlay(name) {
-    const { faint, strong, opacity } = document.querySelector(`input[value=${name}]`).dataset;
-    const [R, G, B] = numbersIn(faint).map((low, part) => [low, low, numbersIn(strong)[part]]);
-    nv.addColormap(name, { R, G, B, A: [0, 255, 255], I: [0, 1, 255] });
+    const { stops, opacity } = document.querySelector(`input[value=${name}]`).dataset;
+    const rows = JSON.parse(stops);
+    const [I, R, G, B] = [0, 1, 2, 3].map((part) => [part && rows[0][part], ...rows.map((row) => row[part])]);
+    nv.addColormap(name, { R, G, B, A: I.map((level) => level && 255), I });
     return load(document.querySelector(`script[data-overlay=${name}]`), { colormap: name, opacity: Number(opacity) });
   }
 
