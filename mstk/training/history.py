@@ -63,8 +63,9 @@ def draw_curves(
         "val_dsc": f"DSC on the {validated_on}",
         "val_ndsc": f"nDSC on the {validated_on}",
     }
-    figure = Figure(figsize=(13, 6.5), layout="constrained")
-    panels = figure.subplots(2, 3, sharex=True)
+    figure = Figure(figsize=(13, 6.5))  # Matplotlib would take longer to lay it out than to draw.
+    margins = {"left": 0.09, "right": 0.89, "bottom": 0.09, "top": 0.95, "wspace": 0.4}
+    panels = figure.subplots(2, 3, sharex=True, gridspec_kw=margins)
     for axes, (name, title) in zip(panels.flat, titles.items(), strict=True):
         for epochs, dot in zip(members, kept, strict=True):
             steps, values = [e.step for e in epochs], [getattr(e, name) for e in epochs]
@@ -72,5 +73,5 @@ def draw_curves(
         axes.set(title=title, **{"ylim": (-0.02, 1.02)} if "dsc" in name else {"yscale": "log"})
         axes.grid(alpha=0.3)
     figure.supxlabel("Step (a dot marks the weights that were kept)", fontsize="medium")
-    figure.legend(handles=panels[0, 0].lines, loc="outside right upper")
+    figure.legend(handles=panels[0, 0].lines, loc="upper right")
     save_figure(figure, folder / FIGURE_FILE)
