@@ -9,6 +9,7 @@ cd "$root"
 "$python" -m ruff format --check .
 "$python" -m mypy mstk
 "$(dirname "$python")/lint-imports"
+"$python" -m compileall -q mstk  # as pip would, for the many processes that tests start
 # A process per core is faster than threads that wait for each other on networks this small.
 OMP_NUM_THREADS=1 exec "$python" -m pytest --numprocesses logical --maxprocesses 4 --dist loadfile \
     --no-loadscope-reorder "$@"

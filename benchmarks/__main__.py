@@ -1,10 +1,12 @@
 """Times mstk beside its peers, and prints ratios. Keep the machine otherwise idle."""
 
 import argparse
+import compileall
 import os
 import tempfile
 from pathlib import Path
 
+import mstk
 from benchmarks import (
     alignment,
     cohort,
@@ -55,6 +57,7 @@ def main() -> None:
     data = Path(os.environ.get("MSTK_DATA", "")).resolve()
     if not (data / "ms" / "one_site.csv").is_file():
         parser.error("set MSTK_DATA to the data folder that docs/development.md describes")
+    compileall.compile_dir(Path(mstk.__file__).parent, quiet=1)  # as pip does for a wheel
     apart(describe_machine)
     with tempfile.TemporaryDirectory() as scratch:
         work = (options.work or Path(scratch)).resolve()

@@ -1,10 +1,23 @@
+import gc
 import os
 from pathlib import Path
 
 import pytest
 
 from mstk import jobs
-from tests.helpers import TINY, make_cohort
+from mstk.parallel import collect_seldom
+
+collect_seldom()
+
+
+def pytest_collection_modifyitems(items):
+    """The longest files go first, so that no core is left alone with one at the end."""
+    items.sort(key=lambda item: item.path.parent.name not in ("cli", "runner", "training"))
+
+
+def pytest_collection_finish():
+    """What has been imported stays, and need not be searched for cycles again and again."""
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")
@@ -17,12 +30,16 @@ def data():
 @pytest.fixture(scope="session")
 def cohort(tmp_path_factory):
     """Two training scans and a test scan. Tests must not change it."""
+    from tests.helpers import make_cohort  # The process that deals out the tests needs no torch.
+
     return make_cohort(tmp_path_factory.mktemp("cohort"))
 
 
 @pytest.fixture(scope="session")
 def model(cohort, tmp_path_factory):
     """Three members that have learned to find the cohort's cubes."""
+    from tests.helpers import TINY
+
     folder = tmp_path_factory.mktemp("model")
     jobs.train(cohort, out=folder, overrides=TINY, members=3, steps=80, device="cpu")
     return folder

@@ -1,7 +1,6 @@
 """The demo, from a wheel, and the notebooks. Their trainings are shortened, and shared."""
 
 import json
-import os
 import shutil
 import subprocess
 import sys
@@ -9,13 +8,16 @@ import zipfile
 from pathlib import Path
 
 import pytest
+from matplotlib import pyplot
 
 from tests.helpers import read_csv
 
 ROOT = Path(__file__).parents[2]
-SHORT_DEMO = (
-    "import mstk.jobs.demonstration as demo, mstk.cli.main as cli; demo._STEPS = 100; cli.main()"
-)
+SHORT_DEMO = """
+import mstk.jobs.demonstration as demo, mstk.cli.main as cli
+demo._MEMBERS, demo._STEPS = 2, 100
+cli.main()
+"""
 PRINTS = {
     "1_quick_start": "index.html",
     "2_your_own_ensemble": "ddu up to 0.7: lesion F1 0.",
@@ -63,14 +65,16 @@ def test_the_demo_runs_outside_the_checkout(demo):
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
-def test_a_notebook_is_stored_without_output_and_runs(path, demo, tmp_path):
+def test_a_notebook_is_stored_without_output_and_runs(path, demo, tmp_path, monkeypatch, capsys):
     cells = [cell for cell in json.loads(path.read_bytes())["cells"] if cell["cell_type"] == "code"]
     assert not any(cell["outputs"] or cell["execution_count"] for cell in cells)
     script = "\n".join("".join(cell["source"]) for cell in cells)
     # These notebooks' `train` then finds its members finished.
-    script = script.replace("members=2", "members=4")
+    script = script.replace("members=4", "members=2")
     for name in ("quick_start", "explaining"):
         shutil.copytree(demo[0] / "model", tmp_path / "demo" / name / "model")
-    environment = os.environ | {"MPLBACKEND": "agg", "PYTHONUTF8": "1"}
-    shown = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, env=environment)
-    assert PRINTS[path.stem] in shown.decode()
+    monkeypatch.chdir(tmp_path)
+    pyplot.switch_backend("agg")
+    monkeypatch.setattr(pyplot, "show", lambda: (pyplot.gcf().canvas.draw(), pyplot.close()))
+    exec(script, {})
+    assert PRINTS[path.stem] in capsys.readouterr().out

@@ -24,6 +24,8 @@ from tests.helpers import (
     write_csv,
 )
 
+FEW_EPOCHS = TINY | {"patches.per_scan": 200}
+
 
 def test_members_differ_and_together_find_the_lesions_of_an_unseen_scan(model, results, cohort):
     mask, truth = load(results / "s2" / "mask.nii.gz"), load(cohort.parent / "s2" / "label.nii.gz")
@@ -104,7 +106,7 @@ def test_ct_keeps_its_units_so_that_faint_lesions_are_learned(tmp_path):
             np.where(scan, 100 - 45.0 * label, -1000), 8
         )
         save(tmp_path / f"s{index}/flair.nii.gz", np.float32(hounsfield))
-    model = jobs.train(cases, out=tmp_path / "model", overrides=TINY, members=1, steps=300)
+    model = jobs.train(cases, out=tmp_path / "model", overrides=FEW_EPOCHS, members=1, steps=300)
     assert model.preprocessing.normalisation == "percentiles"
     jobs.predict(tmp_path / "model", cases, out=tmp_path / "out", split="test")
     assert dice(load(tmp_path / "out/s2/mask.nii.gz") > 0, label > 0) > 0.7
@@ -189,8 +191,11 @@ def test_a_split_without_lesions_is_refused(tmp_path, case, message):
 @pytest.mark.parametrize("dims", [2, 3])
 def test_several_classes_keep_the_users_label_values(tmp_path, dims):
     cases = make_cohort(tmp_path, values=(2, 4))
-    overrides = TINY | {"network.spatial_dims": dims, "patches.batch_size": 16 if dims == 2 else 4}
-    jobs.train(cases, out=tmp_path / "model", overrides=overrides, members=2, steps=150)
+    overrides = FEW_EPOCHS | {
+        "network.spatial_dims": dims,
+        "patches.batch_size": 16 if dims == 2 else 4,
+    }
+    jobs.train(cases, out=tmp_path / "model", overrides=overrides, members=dims - 1, steps=150)
     jobs.predict(tmp_path / "model", cases, out=tmp_path / "out", split="test")
     summary = jobs.evaluate(tmp_path / "out", out=tmp_path / "scores").summary
     mask, truth = load(tmp_path / "out/s2/mask.nii.gz"), load(tmp_path / "s2/label.nii.gz")

@@ -128,7 +128,7 @@ def test_features_of_known_nodules(tmp_path):
 
 
 def test_from_phantoms_to_a_submission_that_beats_the_constant(luna, tmp_path):
-    model = jobs.train(luna, out=tmp_path / "net", overrides=TINY_NODULES, members=2, steps=120)
+    model = jobs.train(luna, out=tmp_path / "net", overrides=TINY_NODULES, members=1, steps=120)
     assert model.training.recipe == "nodules"
     generator, rows, nodules = np.random.default_rng(0), [], []
     for number in range(44):

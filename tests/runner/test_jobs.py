@@ -61,7 +61,8 @@ def test_damaged_weights_leave_earlier_results_alone(cluster, model, cohort, tmp
     assert contents(tmp_path / "results") == before
 
 
-def test_members_and_folds_on_local_workers_equal_those_without(scans, tmp_path):
+def test_members_and_folds_on_local_workers_equal_those_without(tmp_path):
+    scans = make_cohort(tmp_path / "scans", ["train"] * 2)
     options = {"overrides": TINY, "members": 3, "steps": 6, "folds": 2, "device": "cpu"}
     jobs.train(scans, out=tmp_path / "here", **options)
     jobs.train(scans, out=tmp_path / "there", workers=2, **options)
