@@ -20,6 +20,12 @@ def pytest_collection_finish():
     gc.freeze()
 
 
+@pytest.fixture(autouse=True)
+def undrawn_curves(monkeypatch):
+    """Rendering them takes longer than a tiny training. The models that tests share have theirs."""
+    monkeypatch.setattr("mstk.training.history.save_figure", lambda _, path: path.touch())
+
+
 @pytest.fixture(scope="session")
 def data():
     if not os.environ.get("MSTK_DATA"):

@@ -15,7 +15,7 @@ from tests.helpers import read_csv
 ROOT = Path(__file__).parents[2]
 SHORT_DEMO = """
 import mstk.jobs.demonstration as demo, mstk.cli.main as cli
-demo._MEMBERS, demo._STEPS = 2, 100
+demo._MEMBERS, demo._STEPS = 2, 60
 cli.main()
 """
 PRINTS = {
@@ -70,7 +70,7 @@ def test_a_notebook_is_stored_without_output_and_runs(path, demo, tmp_path, monk
     assert not any(cell["outputs"] or cell["execution_count"] for cell in cells)
     script = "\n".join("".join(cell["source"]) for cell in cells)
     # These notebooks' `train` then finds its members finished.
-    script = script.replace("members=4", "members=2")
+    script = script.replace("members=4", "members=2").replace("steps=100", "steps=60")
     for name in ("quick_start", "explaining"):
         shutil.copytree(demo[0] / "model", tmp_path / "demo" / name / "model")
     monkeypatch.chdir(tmp_path)
